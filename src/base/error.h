@@ -1,0 +1,41 @@
+// The one exception type. Its fault decides the exit code and whether trying again is safe.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "base/text.h"
+
+namespace tq {
+
+enum class Fault {
+  usage,        // The command line is wrong, or its command cannot be started.
+  data,         // Bad input, or output that cannot be written.
+  full,         // The queue is at --max-length.
+  refused,      // The server said no, and will say it again.
+  unreachable,  // The request never arrived, so it did not run.
+  busy,         // The server cannot serve just now; the request did not run.
+  read_only,    // The server is a replica; the request did not run.
+  reply_lost,   // The request may or may not have run.
+  interrupted,  // A signal to stop is pending.
+};
+
+class Error : public std::runtime_error {
+ public:
+  template <typename... Parts>
+  explicit Error(Fault fault, const Parts&... parts)
+      : std::runtime_error(cat(parts...)), fault_(fault) {}
+
+  [[nodiscard]] Fault fault() const { return fault_; }
+
+  // True if the server, and not the request, is the trouble.
+  [[nodiscard]] bool is_outage() const {
+    return fault_ == Fault::unreachable || fault_ == Fault::busy || fault_ == Fault::read_only ||
+           fault_ == Fault::reply_lost;
+  }
+
+ private:
+  Fault fault_;
+};
+
+}  // namespace tq

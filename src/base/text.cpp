@@ -1,0 +1,105 @@
+#include "base/text.h"
+
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cstdio>
+
+namespace tq {
+namespace {
+
+bool steers_terminal(char32_t code) {
+  const bool control = code < 0x20 || (code >= 0x7F && code <= 0x9F);
+  const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  return control || reorders;
+}
+
+void append_escape(std::string& out, unsigned char byte) {
+  switch (byte) {
+    case '\n': out += "\\n"; break;
+    case '\r': out += "\\r"; break;
+    case '\t': out += "\\t"; break;
+    default: out += {'\\', 'x', hex_digits[byte >> 4U], hex_digits[byte & 0xFU]};
+  }
+}
+
+}  // namespace
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return cat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::optional<std::uint64_t> parse_decimal(std::string_view text) {
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc{} || end != text.end()) return std::nullopt;
+  return value;
+}
+
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view taken = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), taken.size() + 1));
+  return taken;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (text.find(separator) != std::string_view::npos) {
+    parts.push_back(take_until(text, separator));
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::optional<Character> first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return Character{lead, 1};
+  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
+  if (bytes < 2 || bytes > 4 || bytes > text.size()) return std::nullopt;
+  char32_t code = lead & (0x7FU >> bytes);
+  for (const char next : text.substr(1, bytes - 1)) {
+    const auto byte = static_cast<unsigned char>(next);
+    if ((byte & 0xC0U) != 0x80) return std::nullopt;
+    code = code << 6U | (byte & 0x3FU);
+  }
+  static constexpr std::array<char32_t, 5> least{0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  if (code < least[bytes] || code > 0x10FFFF || surrogate) return std::nullopt;
+  return Character{code, bytes};
+}
+
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const auto character = first_character(text);
+    if (!character) return false;
+    text.remove_prefix(character->bytes);
+  }
+  return true;
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const auto character = first_character(text);
+    if (character && !steers_terminal(character->code)) {
+      out += text.substr(0, character->bytes);
+      text.remove_prefix(character->bytes);
+    } else {
+      append_escape(out, static_cast<unsigned char>(text.front()));
+      text.remove_prefix(1);
+    }
+  }
+  return out;
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::size_t longest = 120;
+  return cat("'", printable(text.substr(0, longest)), text.size() > longest ? "...'" : "'");
+}
+
+void say(std::string_view message) {
+  const std::string line = cat("tq: ", printable(message), "\n");
+  static_cast<void>(std::fputs(line.c_str(), stderr));  // There is nowhere to report a failure.
+}
+
+}  // namespace tq

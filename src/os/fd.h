@@ -1,0 +1,60 @@
+// Owned descriptors. Every one that tq opens is close-on-exec.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tq::os {
+
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int number) : number_(number) {}
+  Fd(Fd&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Fd& operator=(Fd other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Fd();
+
+  [[nodiscard]] int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_ = -1;
+};
+
+// Takes over the result of a call that opens something; throws Fault::usage if it failed.
+Fd opened(int result, std::string_view what);
+
+struct Pipe {
+  static Pipe open();
+  Fd reader;
+  Fd writer;
+};
+
+void set_nonblocking(const Fd& fd);
+
+// Bytes written to a pipe and not yet read. Works on either end.
+std::size_t unread_bytes(int pipe);
+
+// What a non-blocking descriptor has now, in a shared buffer that the next call reuses.
+std::string_view read_available(const Fd& fd);
+
+// False, with errno set, on failure.
+bool write_all(int fd, std::string_view bytes);
+
+// Writes to stdout. False if the reader has gone; throws Fault::data on any other failure.
+bool print(std::string_view bytes);
+
+// Keeps a socket from becoming stdout when the caller closed it. Using the stream still fails.
+void occupy_standard_streams();
+
+// The text for errno.
+std::string last_error();
+
+// An environment variable; empty if unset.
+std::string_view environment(const char* name);
+
+}  // namespace tq::os

@@ -1,0 +1,119 @@
+#include "os/local_server.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <thread>
+
+#include "base/backoff.h"
+#include "base/error.h"
+#include "os/spawn.h"
+
+namespace tq::os {
+namespace {
+
+std::string state_home() {
+  if (const auto state = environment("XDG_STATE_HOME"); state.starts_with('/')) return cat(state);
+  if (const auto home = environment("HOME"); home.starts_with('/'))
+    return cat(home, "/.local/state");
+  const passwd* user = getpwuid(geteuid());
+  if (user == nullptr)
+    throw Error(Fault::refused, "--local needs a home folder; set XDG_STATE_HOME");
+  return cat(user->pw_dir, "/.local/state");
+}
+
+std::string find_server() {
+  for (const char* name : {"redis-server", "valkey-server"}) {
+    // cron's PATH lacks /usr/local/bin.
+    if (auto path = find_program(name, ":/usr/local/bin:/usr/bin")) return *path;
+  }
+  throw Error(Fault::refused, "--local needs redis-server or valkey-server; install one of them");
+}
+
+}  // namespace
+
+LocalServer::LocalServer() : folder_(state_home() + "/tq") {}
+
+Fd LocalServer::connect(Duration timeout) const {
+  make_private_folder();
+  const Time deadline = now() + timeout;
+  Backoff backoff(1ms, 20ms);
+  for (bool started = false;; std::this_thread::sleep_for(backoff.next())) {
+    if (Fd fd = connect_to_path(address().host, timeout)) return fd;
+    const Fd lock = try_lock();
+    if ((lock && started) || now() > deadline) {
+      throw Error(Fault::unreachable, "the local server did not start; see ", log_path());
+    }
+    if (lock) start(lock);
+    started = started || lock;
+  }
+}
+
+bool LocalServer::is_running() const { return access(folder_.c_str(), F_OK) == 0 && !try_lock(); }
+
+void LocalServer::make_private_folder() const {
+  struct stat status {};
+  if (stat(folder_.c_str(), &status) != 0) {
+    for (std::size_t end = 0; end != std::string::npos;) {
+      end = folder_.find('/', end + 1);
+      if (mkdir(folder_.substr(0, end).c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+        throw Error(Fault::refused, "cannot create ", folder_, ": ", last_error(),
+                    "; set XDG_STATE_HOME to a folder of yours");
+      }
+    }
+  } else if (status.st_uid != geteuid()) {
+    throw Error(Fault::refused, folder_,
+                " belongs to another user; set XDG_STATE_HOME to a folder of yours");
+  } else if ((status.st_mode & ALLPERMS) != S_IRWXU) {
+    chmod(folder_.c_str(), S_IRWXU);
+  }
+}
+
+Fd LocalServer::try_lock() const {
+  const std::string path = folder_ + "/server.lock";
+  Fd lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (lock && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno == EWOULDBLOCK) return {};
+  throw Error(Fault::refused, "cannot lock ", path, ": ", last_error());
+}
+
+void LocalServer::start(const Fd& lock) const {
+  const std::string program = find_server();
+  const Fd nothing = opened(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
+  const Fd log =
+      opened(open(log_path().c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC,
+                  S_IRUSR | S_IWUSR),
+             log_path());
+  // Paths are relative to --dir, as a socket's may be no longer than 107 bytes.
+  // clang-format off
+  const auto arguments = std::to_array<const char*>({
+      program.c_str(),
+      "--dir", folder_.c_str(),
+      "--port", "0",
+      "--unixsocket", "server.sock",
+      "--unixsocketperm", "600",
+      "--pidfile", "server.pid",
+      "--logfile", "server.log",
+      "--daemonize", "yes",
+      "--save", "",
+      "--appendonly", "yes",
+      "--appendfsync", "always",
+      "--maxmemory-policy", "noeviction",
+      nullptr});
+  // clang-format on
+  const std::array<const char*, 1> no_variables{};
+  const auto pid = spawn({.path = program.c_str(),
+                          .arguments = arguments.data(),
+                          .environment = no_variables.data(),
+                          .descriptors = {nothing.get(), log.get(), log.get(), lock.get()}});
+  if (!pid) throw Error(Fault::refused, "cannot run ", program, ": ", last_error());
+  waitpid(*pid, nullptr, 0);
+}
+
+}  // namespace tq::os
