@@ -1,0 +1,62 @@
+#include "redis/command.h"
+
+#include <array>
+#include <charconv>
+
+#include "base/text.h"
+
+namespace tq::redis {
+
+Command::Command(std::string_view name) { add_one(name); }
+
+Command::Command(const Script& script, std::size_t keys) : script_(&script) {
+  wire_.reserve(1024);
+  add("EVALSHA", script.sha1, keys);
+}
+
+Command& Command::key(std::string_view name) {
+  if (route_.empty()) route_ = name;
+  return add(name);
+}
+
+Command& Command::then(std::string_view name) {
+  wire();
+  last_start_ = wire_.size();
+  ++replies_;
+  return add(name);
+}
+
+bool Command::include_source() {
+  if (script_ == nullptr) return false;
+  const std::string by_name = Command("EVALSHA").add(script_->sha1).wire_;
+  wire_.replace(wire_.find(by_name), by_name.size(), Command("EVAL").add(script_->source).wire_);
+  script_ = nullptr;
+  return true;
+}
+
+std::string_view Command::wire() {
+  if (arguments_ > 0) wire_.insert(last_start_, cat("*", arguments_, "\r\n"));
+  arguments_ = 0;
+  return wire_;
+}
+
+void Command::add_one(std::string_view argument) {
+  std::array<char, 24> header{'$'};
+  char* end = std::to_chars(&header[1], &header[21], argument.size()).ptr;
+  *end++ = '\r';
+  *end++ = '\n';
+  // Room for what follows a huge argument, which would otherwise be copied to double the space.
+  if (argument.size() > wire_.capacity()) wire_.reserve(wire_.size() + argument.size() + 4096);
+  wire_.append(header.data(), static_cast<std::size_t>(end - header.data()));
+  wire_ += argument;
+  wire_ += '\r';
+  wire_ += '\n';
+  ++arguments_;
+}
+
+std::string in_seconds(Duration timeout) {
+  // The server truncates to whole milliseconds, so 0.001 can become 0.
+  return cat(std::max<Duration>(timeout, 2ms) / 1ms, "e-3");
+}
+
+}  // namespace tq::redis

@@ -1,0 +1,16 @@
+// The one place that turns a server's error reply into a fault and a way out.
+#pragma once
+
+#include <string_view>
+
+#include "base/error.h"
+
+namespace tq::redis {
+
+// `key` is the key that the request was about, if any.
+Error refusal(std::string_view reply, std::string_view key = {});
+
+// True if the reply suggests that the server is too old, or not a data server at all.
+bool is_unknown_command(std::string_view reply);
+
+}  // namespace tq::redis
