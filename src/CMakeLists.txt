@@ -1,0 +1,33 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_path(HIREDIS_INCLUDE_DIR hiredis/read.h REQUIRED)
+find_library(HIREDIS_LIBRARY NAMES libhiredis.a hiredis REQUIRED)
+
+set(scripts claim clear forward lock pace pause push recover renew settle sift)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(GLOB lua_files CONFIGURE_DEPENDS queue/lua/*)
+add_custom_command(
+  OUTPUT ${generated}/queue/scripts.h
+  COMMAND ${CMAKE_COMMAND} "-DSCRIPTS=${scripts}" -DOUTPUT=${generated}/queue/scripts.h
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/queue/lua/embed.cmake
+  DEPENDS ${lua_files}
+  VERBATIM)
+
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+add_library(tq_core STATIC ${sources} ${generated}/queue/scripts.h)
+target_include_directories(tq_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+# Only OpenSSL's headers are used: the library is loaded when a URL asks for TLS.
+target_include_directories(tq_core SYSTEM PRIVATE ${generated} ${HIREDIS_INCLUDE_DIR}
+                                                  ${OPENSSL_INCLUDE_DIR})
+target_link_libraries(tq_core PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${HIREDIS_LIBRARY}
+                                      ${CMAKE_DL_LIBS})
+set_source_files_properties(cli/command_line.cpp
+                            PROPERTIES COMPILE_DEFINITIONS TQ_VERSION="${PROJECT_VERSION}")
+
+add_executable(tq main.cpp)
+target_link_libraries(tq PRIVATE tq_core)
+if(NOT TQ_SANITIZE)
+  # Loading shared libraries would be most of the time that one push takes.
+  target_link_options(tq PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections,--as-needed)
+endif()

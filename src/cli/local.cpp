@@ -1,0 +1,52 @@
+// tq local: the private server.
+#include <thread>
+
+#include "cli/subcommand.h"
+#include "redis/client.h"
+
+namespace tq::cli {
+namespace {
+
+class Local final : public Action {
+ public:
+  Exit run(const Invocation& invocation) override {
+    const std::vector<std::string_view> words = invocation.operands.all();
+    if (words.size() != 1 || (words[0] != "url" && words[0] != "stop"))
+      throw Error(Fault::usage, "write tq local url or tq local stop");
+    invocation.grammar.refuse({"--url"},
+                              "names another server; tq local is only about the private one");
+    const os::LocalServer server;
+    if (words[0] == "stop") {
+      stop(server);
+    } else {
+      // Started, because another client could not start it.
+      redis::Settings settings;
+      settings.url = redis::parse_url("local");
+      redis::Client(settings).call(redis::Command("PING"));
+      os::print(redis::unix_url(server.address().host) + "\n");
+    }
+    return Exit::done;
+  }
+
+ private:
+  // Over the socket, since a pid from a file may be another process's by now.
+  static void stop(const os::LocalServer& server) {
+    const Time deadline = now() + 30s;
+    std::optional<redis::Connection> connection;
+    for (; server.is_running(); std::this_thread::sleep_for(2ms)) {
+      if (now() > deadline)
+        throw Error(Fault::refused, "the local server has not stopped; see server.log beside ",
+                    server.address().host);
+      os::Fd socket = connection ? os::Fd() : os::connect_to_path(server.address().host, 1s);
+      if (!socket) continue;
+      redis::Command shutdown("SHUTDOWN");
+      connection.emplace(server.address(), std::move(socket), std::nullopt, 1s).send(shutdown);
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Action> make_local() { return std::make_unique<Local>(); }
+
+}  // namespace tq::cli

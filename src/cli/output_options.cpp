@@ -1,0 +1,26 @@
+#include "cli/output_options.h"
+
+#include <unistd.h>
+
+namespace tq::cli {
+
+void OutputOptions::declare(Grammar& grammar) {
+  grammar.choice("-0,--null", format_.framing, Framing::null,
+                 "End each task with NUL, not a newline");
+  grammar.choice("--raw", format_.framing, Framing::raw, "One task, with nothing added");
+  grammar.choice("--json", format_.framing, Framing::json, "One JSON object a line");
+  grammar.flag("--with-queue", format_.with_queue, "The queue's name and a tab before each task");
+}
+
+Format OutputOptions::format(const Grammar& grammar, std::uint64_t tasks) const {
+  grammar.at_most_one_of({"--null", "--raw", "--json"});
+  grammar.at_most_one_of({"--raw", "--with-queue"});
+  if (tasks != 1)
+    grammar.refuse({"--raw"}, "cannot keep several tasks apart; use -n 1, -0 or --json");
+  Format format = format_;
+  format.alone = tasks == 1;
+  format.terminal = isatty(STDOUT_FILENO) == 1;
+  return format;
+}
+
+}  // namespace tq::cli

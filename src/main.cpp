@@ -1,0 +1,40 @@
+// Turns an error into a message and an exit code.
+#include "base/error.h"
+#include "cli/command_line.h"
+#include "os/signals.h"
+
+namespace {
+
+int exit_code(tq::Fault fault) {
+  using tq::Fault;
+  switch (fault) {
+    case Fault::usage: return 2;
+    case Fault::refused:
+    case Fault::unreachable:
+    case Fault::busy:
+    case Fault::read_only:
+    case Fault::reply_lost: return 3;
+    case Fault::data: return 4;
+    case Fault::full: return 5;
+    case Fault::interrupted: break;
+  }
+  const int number = tq::os::Signals::to_stop().take().value_or(SIGTERM);
+  tq::os::yield_to(number);
+  return 128 + number;  // PID 1 cannot be killed by its own signal.
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  tq::os::occupy_standard_streams();
+  tq::os::block_write_signals();
+  try {
+    return static_cast<int>(tq::cli::run({argv + std::min(argc, 1), argv + argc}));
+  } catch (const tq::Error& error) {
+    tq::say(error.what());
+    return exit_code(error.fault());
+  } catch (const std::bad_alloc&) {
+    tq::say("out of memory; a task needs about three times its size");
+    return exit_code(tq::Fault::data);
+  }
+}
