@@ -195,7 +195,7 @@ class Loop {
   void close() {
     try {
       // With nothing to tell a server that is away, leaving need not wait for it.
-      if (!outage_ || source_.has_unsent()) source_.close();
+      if (!outage_ || source_.has_unsent() || (error_ && !error_->is_outage())) source_.close();
     } catch (const Error& error) {
       if (source_.has_unsent()) {
         say("the server was not told about the last tasks: held ones will run again, and any taken "

@@ -48,6 +48,7 @@ void Worker::start(Batch batch) {
   bytes_.clear();
   starts_ = {0};
   written_ = 0;
+  if (has_answered_) process_.forget_stderr();
   for (const std::string_view task : batch.tasks) {
     static_cast<void>(framer.append(bytes_, task));  // A refused task takes up no bytes.
     starts_.push_back(bytes_.size());
@@ -106,7 +107,6 @@ void Worker::read_answers() {
   if (!any) return;
   has_answered_ = true;
   remind_at_ = never;
-  process_.forget_stderr();
   expect_answer();
 }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "redis/refusal.h"
-
 namespace tq::queue {
 namespace {
 
@@ -13,23 +11,21 @@ using redis::Command;
 constexpr std::size_t queues_at_once = 200;
 constexpr int keys_per_scan = 5000;
 
+// Not a transaction, which a server at maxmemory would refuse.
 Command ask_counts(const Queue& queue) {
-  Command command("MULTI");
-  command.then("LLEN").key(queue.name()).then("LLEN").key(queue.key(Part::inbox));
+  Command command("LLEN");
+  command.key(queue.name()).then("LLEN").key(queue.key(Part::inbox));
   command.then("ZCARD").key(queue.key(Part::delayed)).then("ZCARD").key(queue.key(Part::retries));
   command.then("ZCARD").key(queue.key(Part::failed)).then("EXISTS").key(queue.key(Part::paused));
   command.then("HMGET").key(queue.key(Part::counters)).add("done", "failed");
   command.then("ZRANGE").key(queue.key(Part::consumers)).add(0, -1, "WITHSCORES").then("TIME");
-  command.then("ZRANGE").key(queue.key(Part::leases)).add(0, -1).then("EXEC");
+  command.then("ZRANGE").key(queue.key(Part::leases)).add(0, -1);
   return command;
 }
 
 Counts read_counts(redis::Client& client, const std::string& name, const redis::Reply& reply) {
-  for (const redis::Value& item : reply.items) {
-    if (item.is_error()) throw redis::refusal(item.text, name);
-  }
-  std::size_t position = 0;
-  const auto next = [&]() -> const redis::Value& { return reply[position++]; };
+  auto part = reply.parts.begin();
+  const auto next = [&]() -> const redis::Value& { return *part++; };
   Counts counts{name};
   counts.waiting = next().count();
   counts.waiting += next().count();

@@ -27,8 +27,7 @@ struct Counts {
   [[nodiscard]] bool is_in_use() const { return unfinished() + failed + consumers > 0 || paused; }
 };
 
-// Each queue is counted at one instant. One that cannot be read is an error, or is left out if
-// `optional` says so of its name.
+// A queue that cannot be read is an error, or is left out if `optional` says so of its name.
 std::vector<Counts> count_tasks(redis::Client& client, const std::vector<std::string>& names,
                                 const std::function<bool(const std::string&)>& optional = {});
 

@@ -2,6 +2,7 @@
 
 #include "base/batch_size.h"
 #include "queue/census.h"
+#include "queue/leases.h"
 #include "queue/scripts.h"
 #include "redis/slot.h"
 
@@ -23,9 +24,8 @@ void sift(redis::Client& client, const Queue& queue, Selection& selection, Sifti
 }
 
 // Copies a hold to the target and empties it. To the front, that is from its last task backwards.
-std::size_t forward(redis::Client& client, const Queue& queue, const std::string& hold,
-                    const Queue& target, bool front) {
-  std::size_t forwarded = 0;
+void forward(redis::Client& client, const Queue& queue, const std::string& hold,
+             const Queue& target, bool front) {
   BatchSize size(5000);
   for (std::size_t length = client.call(Command("LLEN").key(hold)).count(); length > 0;) {
     const std::size_t count = std::min(length, size.next());
@@ -34,8 +34,7 @@ std::size_t forward(redis::Client& client, const Queue& queue, const std::string
     const redis::Reply tasks =
         client.call(Command("LRANGE").key(hold).add(first, first + count - 1));
     if (tasks.items.size() != count)
-      throw Error(Fault::refused, "the move stalled, and the rest of its tasks went back to ",
-                  quote(queue.name()));
+      throw Error(Fault::refused, "the move stalled until its lease ran out");
     Command push(front ? "RPUSH" : "LPUSH");
     push.key(target.name());
     for (std::size_t i = 0; i < count; ++i) push.add(tasks[front ? count - 1 - i : i].text);
@@ -44,9 +43,7 @@ std::size_t forward(redis::Client& client, const Queue& queue, const std::string
     Command trim = queue.run(scripts::forward, hold);
     client.call(front && length > 0 ? trim.add(0, length - 1, carrying_lease)
                                     : trim.add(count, -1, carrying_lease));
-    forwarded += count;
   }
-  return forwarded;
 }
 
 }  // namespace
@@ -87,11 +84,27 @@ void requeue(redis::Client& client, const Queue& queue, Selection selection, con
   // No one script can do it, so the tasks travel in a hold. If tq dies, they are recovered like any
   // other. Tasks for the front keep their order only if they all travel together.
   const Sifting gather{.part = {}, .action = Sifting::Action::hold, .hold = hold};
-  const auto deliver = [&] { tally(forward(client, queue, hold, target, front)); };
-  sift(client, queue, selection, gather, [&](std::size_t /*gathered*/) {
-    if (!front) deliver();
-  });
-  if (front) deliver();
+  std::size_t gathered = 0;
+  const auto deliver = [&] {
+    if (target.name() == queue.name()) {
+      settle(client, {{&queue, hold}});
+    } else {
+      forward(client, queue, hold, target, front);
+    }
+    tally(std::exchange(gathered, 0));
+  };
+  try {
+    sift(client, queue, selection, gather, [&](std::size_t tasks) {
+      gathered += tasks;
+      if (!front) deliver();
+    });
+    deliver();
+  } catch (const Error& error) {
+    if (gathered == 0) throw;
+    if (!error.is_outage()) settle(client, {{&queue, hold}});
+    throw Error(error.fault(), error.what(), "; up to ", counted(gathered, "task"),
+                " that did not arrive will be waiting in ", quote(queue.name()));
+  }
 }
 
 void set_paused(redis::Client& client, const Queue& queue, bool paused) {

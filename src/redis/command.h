@@ -31,7 +31,7 @@ class Command {
     return *this;
   }
 
-  // Starts another command. The answer is the first error, or else the last reply.
+  // Starts another command. The answer is the first error, or else has each reply as a part.
   Command& then(std::string_view name);
 
   // For a server that does not know the script yet. False if the source is already included.

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "os/wait.h"
+#include "redis/refusal.h"
 
 namespace tq::redis {
 
@@ -25,9 +26,9 @@ Connection::Ticket Connection::send(Command& command) {
       // A server that hangs up on a request usually says why first.
       const std::string cause = io_error();
       const auto parting = asked_ == answered_ ? poll() : std::nullopt;
-      if (parting && parting->text.starts_with("ERR Protocol error"))
-        fail(Fault::refused, parting->text);
-      fail(Fault::unreachable, parting && parting->is_error() ? parting->text : cause);
+      failure_ = loss(cause);
+      if (parting && parting->is_error()) throw refusal(parting->text, command.route());
+      throw Error(Fault::unreachable, *failure_);
     } else if (!os::wait_for(fd(), event_for(POLLOUT), now() + timeout_)) {
       fail(Fault::unreachable, cat("it read nothing for ", format_duration(timeout_)));
     }
@@ -39,7 +40,12 @@ Reply Connection::receive(Ticket ticket, Duration extra_time) {
   Reply answer;
   for (std::size_t i = 0; i < ticket.replies; ++i) {
     Reply reply = receive_one(ticket.first + i, extra_time);
-    if (!answer.is_error()) answer = std::move(reply);
+    if (answer.is_error()) continue;
+    if (ticket.replies == 1 || reply.is_error()) {
+      answer = std::move(reply);
+    } else {
+      answer.parts.push_back(std::move(reply));
+    }
   }
   last_used_ = now();
   return answer;
@@ -94,13 +100,16 @@ bool Connection::read_some() {
   if (bytes > 0) {
     parser_.feed({buffer.data(), static_cast<std::size_t>(bytes)});
   } else if (bytes == 0 || errno != EAGAIN) {
-    std::string cause = bytes == 0 ? "closed by the server" : io_error();
-    if (answered_ == 0)
-      cause += tls_ ? "; does it want a client certificate (--cert)?"
-                    : "; does the port need rediss://?";
-    failure_ = cat("lost the connection to ", peer_.text(), ": ", cause);
+    failure_ = loss(bytes == 0 ? "closed by the server" : io_error());
   }
   return bytes > 0;
+}
+
+std::string Connection::loss(std::string_view cause) const {
+  const std::string_view hint = tls_ ? " (if it wants a client certificate, use --cert)"
+                                     : " (if the port is TLS, use rediss://)";
+  return cat("lost the connection to ", peer_.text(), ": ", cause,
+             answered_ == 0 && peer_.port != 0 ? hint : "");
 }
 
 std::string Connection::io_error() const {

@@ -52,6 +52,7 @@ class Connection {
     return tls_ ? tls_->wanted_event() : direction;
   }
   [[nodiscard]] std::string io_error() const;
+  [[nodiscard]] std::string loss(std::string_view cause) const;
   [[noreturn]] void fail(Fault fault, std::string_view cause);
 
   os::Address peer_;

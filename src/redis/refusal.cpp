@@ -11,6 +11,9 @@ struct Kind {
   std::string_view advice;
 };
 
+constexpr std::string_view give_password =
+    "give the password in --password-file, the URL or $TQ_PASSWORD";
+
 constexpr auto kinds = std::to_array<Kind>({
     {"LOADING", Fault::busy, "try again when it has finished"},
     {"BUSY", Fault::busy, "try again later"},
@@ -25,7 +28,9 @@ constexpr auto kinds = std::to_array<Kind>({
     {"READONLY", Fault::read_only, "connect to the primary"},
     {"WRONGTYPE", Fault::refused, "that key is not a list, so choose another name for the queue"},
     {"OOM", Fault::refused, "drain some queues, or raise the server's maxmemory"},
-    {"NOAUTH", Fault::refused, "give the password in --password-file, the URL or $TQ_PASSWORD"},
+    {"NOAUTH", Fault::refused, give_password},
+    {"ERR Protocol error: unauthenticated", Fault::refused, give_password},
+    {"ERR Protocol error: invalid bulk", Fault::refused, "raise the server's proto-max-bulk-len"},
     {"WRONGPASS", Fault::refused, "check the user and the password"},
     {"NOPERM", Fault::refused, "grant it in the user's ACL"},
     {"ERR DB index", Fault::refused, "check the database number in the URL"},

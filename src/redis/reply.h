@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 struct redisReader;
 
@@ -34,6 +35,7 @@ struct Value {
 // A value that owns what it points to. Views into it survive a move.
 struct Reply : Value {
   std::unique_ptr<std::pmr::monotonic_buffer_resource> arena;
+  std::vector<Reply> parts;  // For a request of several commands.
 };
 
 class ReplyParser {
