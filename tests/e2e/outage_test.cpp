@@ -1,0 +1,157 @@
+// Servers that refuse, vanish or fill up, and links that fail.
+#include "support/proxy.h"
+#include "support/shell.h"
+
+namespace tq::test {
+namespace {
+
+using Link = Proxy::Fault;
+
+class Proxied : public Standalone {
+ protected:
+  Proxied() { set("PROXY", proxy_.url()); }
+
+  Proxy proxy_{server_.port()};
+};
+
+TEST_F(Standalone, ARefusedPushWritesNothing) {
+  out("redis set text a; redis acl setuser reader on '>pw' '~*' +@read");
+  fails("tq push text a", 3, "not a list");
+  fails("tq push -u ${TQ_URL/\\/\\//\\/\\/reader:pw@} q a", 3, "'lpush'");
+  fails("tq push -u $TQ_URL/9999 q a", 3, "out of range");
+  const Port nowhere;
+  server_.call({"REPLICAOF", "127.0.0.1", cat(nowhere.number())});
+  for (const char* command : {"tq push q a", "tq pop q", "tq watch q"})
+    fails(command, 3, "connect to the primary");
+  prints("redis info keyspace | grep -o 'db.*keys=.'", "db0:keys=1\n");
+}
+
+TEST_F(Shell, AServerThatIsDownAtTheStartIsAnError) {
+  for (const char* command : {"tq push q a", "tq pop q", "tq watch q", "tq stats"})
+    fails(command, 3, "--local");
+}
+
+TEST_F(Standalone, ASilentServerTimesOut) {
+  server_.signal(SIGSTOP);
+  for (const char* command : {"push q a", "pop q", "watch q", "stats", "peek a b"}) {
+    fails(cat("tq --connect-timeout 100ms ", command), 3, "no answer in 100ms");
+  }
+}
+
+TEST_F(Shell, ARestartIsRiddenOutAndLoggedOnce) {
+  Server server("appendonly yes\nappendfsync always");
+  use(server);
+  const auto watch = start(
+      "tq push q a b; mkfifo go; exec tq watch q --lease 1s -- sh -c 'echo $TQ_TASK; [ $TQ_TASK != "
+      "a ] || cat go'");
+  comes_to_print("counts q", "1 1 0 0\n");
+  server.kill();
+  comes_to_log(*watch, "trying again");
+  out(": >go");
+  server.start();
+  comes_to_print("counts q", "0 0 0 0\n");
+  const Result result = watch->stop(SIGTERM);
+  EXPECT_EQ(result.out, "a\nb\n");
+  EXPECT_EQ(lines_of(result.err).size(), 2U) << result.err;
+  expect(result, 0, "the server is back");
+}
+
+TEST_F(Shell, LoadingIsWaitedOut) {
+  Server server("key-load-delay 1000\nloading-process-events-interval-bytes 1024");
+  use(server);
+  const auto watch = start("tq watch q -n 1");
+  await("the consumer", [&] { return server.info("blocked_clients") == 1; });
+  out("for i in $(seq 1500); do echo set key$i $RANDOM$RANDOM$RANDOM; done | redis; redis save");
+  server.kill();
+  server.start();
+  out("tq push q a");
+  EXPECT_EQ(watch->wait().out, "a\n");
+  EXPECT_GT(server.info("errorstat_LOADING:count"), 0U);
+}
+
+TEST_F(Standalone, WatchOutlastsLosingItsScriptsAndItsPrimary) {
+  const auto watch = start("tq watch q -n 2");
+  await("the consumer", [&] { return server_.info("blocked_clients") == 1; });
+  out("redis script flush; tq push q a");
+  await("the task", [&] { return watch->out() == "a\n" && server_.info("blocked_clients") == 1; });
+  const Port nowhere;
+  server_.call({"REPLICAOF", "127.0.0.1", cat(nowhere.number())});
+  comes_to_log(*watch, "READONLY");
+  out("redis replicaof no one; tq push q b");
+  EXPECT_EQ(watch->wait().out, "a\nb\n");
+}
+
+TEST_F(Standalone, AFullServerCanBeDrained) {
+  out("seq 9000 | tq push q; tq push --delay 1ms r late; redis config set maxmemory 1");
+  for (const char* options : {"", "--unique", "--delay 1s", "--max-length 99999"})
+    fails(cat("tq push q x ", options), 3, "maxmemory");
+  prints("tq pop q; tq pop -n 4999 q; tq watch q -n 10 -- echo {}", sequence(1, 5010));
+  fails("tq watch q -n 1 -- false", 1, "kept as failed");
+  prints("counts q; tq requeue --front q; tq watch --drain q r",
+         "3989 0 0 1\n" + sequence(5011, 9000) + "late\n");
+  const auto watch = start("tq watch q -n 1");
+  comes_to_print("tq stats --field consumers q", "1\n");
+  out("redis config set maxmemory 0; tq push q again");
+  EXPECT_EQ(watch->wait().out, "again\n");
+}
+
+TEST_F(Standalone, AnEvictionPolicyIsPointedOutOnce) {
+  EXPECT_EQ(sh("redis config set maxmemory-policy volatile-lru; tq stats").err, "");
+  out("redis config set maxmemory-policy allkeys-lru");
+  for (const char* command : {"tq stats", "tq watch --drain a b"})
+    EXPECT_EQ(occurrences(sh(command).err, "may delete queues"), 1U);
+}
+
+TEST_F(Standalone, APushOutlivesAnIdleConnection) {
+  const auto push = start("mkfifo in; exec 5<>in; echo a >&5; exec tq push q <in");
+  comes_to_print("redis llen q; redis info commandstats | grep -c hello", "1\n1\n");
+  out("redis client kill type normal; echo b >in");
+  comes_to_print("redis lrange q 0 -1", "b\na\n");
+}
+
+TEST_F(Proxied, WatchLeavesADeadLink) {
+  const auto watch = start("tq watch -u $PROXY --connect-timeout 300ms --lease 1s q -n 1");
+  await("the consumer", [&] { return server_.info("blocked_clients") == 1; });
+  proxy_.inject(Link::stall);
+  out("tq push q a");
+  EXPECT_EQ(watch->wait().out, "a\n");
+}
+
+TEST_F(Proxied, APushWithALostReplyIsNotResent) {
+  proxy_.inject_at("LPUSH", Link::drop_replies);
+  fails("tq push -u $PROXY q a", 3, "the outcome is unknown for 1 more");
+  prints("tq pop -a q", "a\n");
+  proxy_.inject_at("\r\n3000\r\n", Link::drop_replies);
+  fails("seq 9000 >in; tq push -u $PROXY q <in", 3,
+        "2000 tasks are in; the outcome is unknown for 1000 more, as far as line 3000; resume at "
+        "line 2001");
+  prints("tq pop -a q", sequence(1, 3000));
+}
+
+TEST_F(Proxied, AClaimWithALostReplyIsPutBack) {
+  const auto watch = start(
+      "mkfifo go; tq push q 1 2 3; tq watch -u $PROXY --lease 1h q --drain -- sh -c 'echo $TQ_TASK "
+      "$TQ_ATTEMPT; [ $TQ_TASK != 1 ] || cat go'");
+  comes_to_print("counts q", "2 1 0 0\n");
+  proxy_.inject_at("tq:held", Link::drop_replies);
+  out(": >go");
+  EXPECT_EQ(watch->wait().out, "1 1\n2 1\n3 1\n");
+  EXPECT_FALSE(proxy_.is_armed());
+}
+
+TEST_F(Proxied, AClaimThatArrivesLateStrandsNothing) {
+  out("tq pop q || true");
+  proxy_.inject_at("tq:held", Link::stall);
+  const auto watch = start(
+      "mkfifo go; tq push q a b; tq watch -u $PROXY --connect-timeout 200ms --lease 1s q -n 2 -- "
+      "sh -c 'echo $TQ_TASK; [ $TQ_TASK != a ] || cat go'");
+  await("the first task", [&] { return watch->out() == "a\n"; });
+  proxy_.heal();
+  comes_to_log(*watch, "the server is back");
+  comes_to_print("redis llen q", "0\n");
+  out(": >go");
+  EXPECT_EQ(watch->wait().out, "a\nb\n");
+}
+
+}  // namespace
+}  // namespace tq::test

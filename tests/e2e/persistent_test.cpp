@@ -1,0 +1,89 @@
+#include "support/shell.h"
+
+namespace tq::test {
+namespace {
+
+std::string worker(const std::string& options, const std::string& each_task) {
+  return cat("tq watch q --persistent ", options, " -- sh -c 'while read -r t; do ", each_task,
+             "; done'");
+}
+
+TEST_P(Anywhere, AWorkerStartsOnceAndAnswersEachTask) {
+  for (const std::string options :
+       {"--drain", "--drain --batch 100", "-n 500 --batch 7 --at-most-once"}) {
+    prints("seq 500 | tq push q; " + worker(options, "echo $t $$ >>log; echo ok >&3") +
+               "; cut -d' ' -f1 log; cut -d' ' -f2 log | uniq | wc -l; rm log",
+           sequence(1, 500) + "1\n");
+  }
+  prints("seq 500 | tq push q; " + worker("--drain -j 3 --batch 10", "echo $t; echo ok >&3") +
+             " | sort -n",
+         sequence(1, 500));
+  EXPECT_EQ(keys(), "");
+}
+
+TEST_P(Anywhere, AnyOtherAnswerIsTheReason) {
+  fails(
+      "seq 5 | tq push q; " + worker("--drain --batch 5 --retries 1 --backoff 1ms",
+                                     R"([ $t = 3 ] && echo "no luck" >&3 || printf "ok\r\n" >&3)"),
+      1, "no luck");
+  prints("tq peek --failed q | cut -f3-", "2 attempts\tno luck\t3\n");
+}
+
+TEST_F(Standalone, AWorkerThatDiesMidBatchFailsOneTaskAndIsRestarted) {
+  const Result result =
+      sh("seq 10 | tq push q; " +
+         worker("--drain --batch 10",
+                "[ $t != 4 ] || { echo boom >&2; exit 9; }; echo $t; echo ok >&3"));
+  expect(result, 1, "restarting");
+  EXPECT_EQ(result.out, sequence(1, 3) + sequence(5, 10));
+  prints("tq peek --failed q | cut -f4-",
+         "exit status 9, with no answer on descriptor 3\\nboom\t4\n");
+}
+
+TEST_F(Standalone, AWorkerMayRetireBetweenTasks) {
+  prints("seq 20 | tq push q; " + worker("--drain --batch 3", "echo $t; echo ok >&3; exit 0"),
+         sequence(1, 20));
+}
+
+TEST_F(Standalone, AWorkerThatNeverAnswersIsPointedOut) {
+  fails("tq push q a; " + worker("--drain --task-timeout 100ms", "echo ok"), 1,
+        "timed out after 100ms, with no answer on descriptor 3");
+  const auto watch = start("tq push q b; exec " + worker("--grace 0", "echo ok"));
+  comes_to_log(*watch, "must write a line to descriptor 3");
+  expect(watch->stop(SIGTERM), 0);
+  prints("counts q", "1 0 0 1\n");
+}
+
+TEST_F(Standalone, AWorkerThatAnswersTooMuchLosesNothing) {
+  for (const std::string options : {"--drain", "--drain --batch 10"}) {
+    fails("seq 100 | tq push q; " + worker(options, "echo $t >>log; echo ok >&3; echo ok >&3"), 2,
+          "exactly one line");
+    prints("{ cat log; tq pop -a q || true; } | sort -nu; rm log", sequence(1, 100));
+  }
+  fails("seq 100 | tq push q; tq watch q --persistent --grace 100ms -- sh -c 'yes ok >&3'", 2,
+        "exactly one line");
+  prints("tq pop -a q", sequence(1, 100));
+}
+
+TEST_F(Standalone, AWorkerThatNeverReadsFailsNoTask) {
+  fails("seq 3 | tq push q; tq watch q --persistent -- false", 2, "without reading a task");
+  prints("tq pop -a q", sequence(1, 3));
+}
+
+TEST_F(Standalone, AWorkerGetsTasksInTheChosenFormat) {
+  out("tq push q a $'b\\nc' d");
+  const Result result = sh(worker("--drain --batch 3", "echo $t; echo ok >&3"));
+  expect(result, 1, "use -0 or --json");
+  EXPECT_EQ(result.out, "a\nd\n");
+  prints("tq requeue q; " + worker("--drain --json", R"(printf "%s\n" "$t"; echo ok >&3)"),
+         "{\"queue\":\"q\",\"task\":\"b\\nc\"}\n");
+}
+
+TEST_F(Standalone, ABatchMayBeLargerThanThePipes) {
+  prints(
+      R"(seq -f '%01000.0f' 3000 | tq push q; tq watch q --drain --persistent --batch 3000 -- sh -c 'sed -u s/.*/ok/ >&3'; counts q)",
+      "0 0 0 0\n");
+}
+
+}  // namespace
+}  // namespace tq::test
