@@ -12,7 +12,7 @@ constexpr Duration reminder_after = 5s;
 constexpr Duration time_to_leave = 5s;
 
 // A command that keeps ending this soon, with no task read, is not going to work.
-constexpr Duration false_start = 5s;
+constexpr Duration false_start = 10s;
 constexpr int most_false_starts = 5;
 
 }  // namespace
@@ -155,7 +155,7 @@ void Worker::expect_answer() {
 }
 
 void Worker::check_clocks() {
-  if (now() >= deadline_) stop(Stopped::timed_out);
+  if (now() >= deadline_) stop(answers_ ? Stopped::timed_out : Stopped::mute);
   if (now() < remind_at_) return;
   say(cat("the command has given no answer in ", format_duration(reminder_after),
           "; for each task it must write a line to descriptor 3 and flush it, and --task-timeout "
@@ -177,7 +177,7 @@ void Worker::bury(const Ending& ending) {
                          retired || !took_task;
   if (work_ && (stopped_ == Stopped::timed_out || !blameless)) {
     const std::string cause =
-        stopped_ == Stopped::timed_out && answers_
+        stopped_ == Stopped::timed_out
             ? cat("timed out after ", format_duration(rules_.task_timeout.value_or(0s)))
             : ending.summary;
     work_->failures.push_back(
@@ -189,15 +189,16 @@ void Worker::bury(const Ending& ending) {
   deadline_ = never;
   if (winding_down_ || report_.error) return;
 
-  const bool in_vain = !has_answered_ && !took_task && !stopped_ && now() - launched_ < false_start;
+  const bool in_vain = !has_answered_ && !took_task && stopped_ != Stopped::timed_out &&
+                       now() - launched_ < false_start;
   false_starts_ = in_vain ? false_starts_ + 1 : 0;
   if (false_starts_ == most_false_starts) {
     report_.error.emplace(Fault::usage, "the command ended ", false_starts_,
-                          " times without reading a task, last with ", ending.summary,
-                          "; a --persistent command must keep reading its stdin");
+                          " times without reading a task (", ending.summary,
+                          "); a --persistent command must keep reading its stdin");
     return;
   }
-  if (!retired) say(cat("the command ended with ", ending.summary, "; restarting it"));
+  if (!retired) say(cat("the command ended (", ending.summary, "); restarting it"));
   launch_at_ =
       now() + (in_vain ? restarts_.after(static_cast<std::uint64_t>(false_starts_ - 1)) : 0s);
 }

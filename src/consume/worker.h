@@ -32,7 +32,7 @@ class Worker {
   void interrupt(std::optional<std::string_view> hold);
 
  private:
-  enum class Stopped { timed_out, interrupted };
+  enum class Stopped { timed_out, mute, interrupted };
 
   void launch();
   void feed();

@@ -57,11 +57,11 @@ TEST_F(Shell, ARestartIsRiddenOutAndLoggedOnce) {
 }
 
 TEST_F(Shell, LoadingIsWaitedOut) {
-  Server server("key-load-delay 1000\nloading-process-events-interval-bytes 1024");
+  Server server("key-load-delay 1000\nrdbcompression no");
   use(server);
   const auto watch = start("tq watch q -n 1");
   await("the consumer", [&] { return server.info("blocked_clients") == 1; });
-  out("for i in $(seq 1500); do echo set key$i $RANDOM$RANDOM$RANDOM; done | redis; redis save");
+  out("for i in $(seq 1500); do echo setrange key$i 20000 x; done | redis; redis save");
   server.kill();
   server.start();
   out("tq push q a");

@@ -174,8 +174,10 @@ TEST_F(Standalone, APushThatNoReplicaConfirmsIsNotASuccess) {
 }
 
 TEST_F(Standalone, OnePushIsOneCommand) {
-  out("tq push q a");
-  EXPECT_EQ(server_.info("total_commands_processed"), 1U);
+  prints(
+      "redis config resetstat; tq push q a; redis info commandstats | grep -v config | grep -o "
+      "'_.*:calls=.'",
+      "OK\n_lpush:calls=1\n");
 }
 
 }  // namespace
