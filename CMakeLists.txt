@@ -39,6 +39,23 @@ install(FILES man/tq.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES completions/tq.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME tq)
 install(FILES completions/tq.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
-install(FILES completions/_tq DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+# Debian's zsh has a folder of its own for packages.
+install(CODE "string(REPLACE /usr/share/zsh/site-functions /usr/share/zsh/vendor-completions
+                     zsh_folder \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_DATADIR}/zsh/site-functions\")
+              file(INSTALL \"${PROJECT_SOURCE_DIR}/completions/_tq\" DESTINATION \"\${zsh_folder}\")")
 install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The tq maintainers")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION utils)
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "Pushes, pops and watches plain Redis lists from shell scripts and cron,\n\
+and keeps each task on the server until it is done.")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# Loaded or started at run time, where dpkg-shlibdeps cannot see them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libssl3 | libssl3t64")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, redis-server | valkey-server")
+include(CPack)

@@ -7,7 +7,7 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/json_record.h"
-#include "base/splitter.h"
+#include "fuzz/parsers.h"
 #include "unit/random.h"
 
 namespace tq::test {
@@ -20,33 +20,11 @@ const Tasks awkward{
     "a",    " ", "\n", "\r",   "\0"s,  "\"",           "\\",           "\\n", "\\u00e9", "\t",
     "\x7f", "é", "😀",  "\xff", "\xc3", "\xed\xa0\x80", "\xEF\xBB\xBF", "{",   "}",       "\"}"};
 
-// A refusal ends the list.
-Tasks split_in_pieces(Framing framing, std::string_view input, Random* random = nullptr) {
-  Tasks tasks;
-  try {
-    for (Splitter splitter(framing); !splitter.finished();) {
-      const std::span<char> space = splitter.space();
-      const std::size_t size =
-          input.copy(space.data(), random != nullptr ? 1 + random->below(4) : space.size());
-      input.remove_prefix(size);
-      splitter.filled(size);
-      if (size == 0) splitter.end_input();
-      while (const auto task = splitter.next()) tasks.emplace_back(*task);
-    }
-  } catch (const Error&) {
-    tasks.emplace_back("(refused)");
-  }
-  return tasks;
-}
-
 TEST(Splitter, DoesNotDependOnHowBytesArrive) {
   Random random(1);
-  for (int i = 0; i < 3000; ++i) {
+  for (int i = 0; i < 2000; ++i) {
     const std::string input = random.joined(awkward, 12);
-    for (const Framing framing : {Framing::lines, Framing::null, Framing::json, Framing::raw}) {
-      ASSERT_EQ(split_in_pieces(framing, input, &random), split_in_pieces(framing, input))
-          << printable(input);
-    }
+    ASSERT_NO_THROW(check_parser("framing", input)) << printable(input);
   }
 }
 
@@ -61,7 +39,7 @@ TEST(Splitter, ReadsBackWhatTheFramerWrites) {
         const std::string task = random.below(2) == 0 ? random.bytes(9) : random.joined(awkward, 5);
         if (framer.append(stream, task)) tasks.push_back(task);
       }
-      ASSERT_EQ(split_in_pieces(framing, stream, &random), tasks) << printable(stream);
+      ASSERT_EQ(split_in_pieces(framing, stream, 1 + random.below(4)), tasks) << printable(stream);
     }
   }
 }

@@ -1,0 +1,134 @@
+// What ships beside the binary: the manual, completions and packages.
+#include "cli/command_line.h"
+#include "support/shell.h"
+
+namespace tq::test {
+namespace {
+
+class Manual : public Standalone {
+ protected:
+  Manual() {
+    out(R"(seq -f 'user%.0f@example.com' 3 >subscribers.txt; printf '#!/bin/sh\necho "$1" >>sent' >send-mail; chmod +x send-mail)");
+  }
+
+  // Runs the page's fenced blocks of one language, as one script.
+  std::string run_blocks(const std::string& page, const std::string& language = "sh",
+                         const std::string& filter = "") {
+    return out(cat("sed -n '/^```", language, "$/,/^```$/{//!p}' $SOURCE/", page, filter,
+                   " >blocks; test -s blocks; bash -e blocks"));
+  }
+};
+
+TEST_F(Manual, TheReadmeWorksAsTyped) {
+  EXPECT_TRUE(contains(run_blocks("README.md"), "exit status 1\tnobody\n"));
+  prints("head -n 2 sent; counts mail", "new@example.com\nuser1@example.com\n0 0 0 0\n");
+}
+
+TEST_F(Manual, TheManPageIsCleanAndItsExamplesWork) {
+  prints("mandoc -Tlint $SOURCE/man/tq.1 | grep -v 'referenced manual not found' || true", "");
+  out(R"(sed -n '/^.Sh EXAMPLES/,/^.Sh SEE/{/^.Bd/,/^.Ed/{/^\./!p}}' $SOURCE/man/tq.1 |
+         sed "s/\\\\-/-/g; s/\\\\e/\\\\/; s/\\\\(aq/'/g" | tee examples | bash -e)");
+  prints("wc -l <sent; grep -c ^tq examples", "4\n7\n");
+}
+
+TEST_F(Manual, TheRecipesWork) {
+  Server other;
+  set("NEW_URL", other.url());
+  const std::string printed = run_blocks("docs/recipes.md");
+  EXPECT_TRUE(contains(printed, "sending to grace@example.com\n"));
+  EXPECT_TRUE(printed.ends_with("confirmations\nnew@example.com\n"));
+  prints("cat sent; tq pop restored; tq pop -u $NEW_URL mail; grep -c '^tq_done_total' tq.prom",
+         "ada@example.com\nada@example.com\nada@example.com\n1\n");
+  EXPECT_EQ(run_blocks("docs/recipes.md", "crontab",
+                       R"( | sed -nE 's/^(\S+ +){5}//p' | sed '1i trap "tq local stop" EXIT')"),
+            "sales\nstock\n");
+}
+
+TEST_F(Manual, TheDocumentedAclsSuffice) {
+  out("grep '^ACL SETUSER' $SOURCE/docs/deployment.md | redis | grep -c OK | grep 3");
+  for (const char* user : {"producer", "consumer", "monitor"})
+    set(user, cat("-u redis://", user, ":PASSWORD@", server_.port().address()));
+  out("seq 3000 | tq push mail $producer");
+  prints("tq pop -n 2998 mail $consumer", sequence(1, 2998));
+  fails("tq watch mail $consumer --lease 200ms -- sh -c 'kill -KILL $PPID'", 128 + SIGKILL, "");
+  fails(
+      "tq push --delay 1ms mail late; tq watch mail $consumer --drain --retries 1 --backoff 50ms "
+      "-- false",
+      1, "attempt 3 at '2999'");
+  fails("tq push other a; tq pop mail $consumer -t 50ms", 1, "");
+  prints("tq stats --field failed $monitor; tq stats --field waiting $monitor", "3\n0\n");
+  fails("tq push other a $producer", 3, "'other'");
+  fails("tq pop mail $monitor", 3, "evalsha");
+}
+
+TEST_F(Shell, HelpOpensWithAnExampleAndTheManPageHasEveryOption) {
+  const std::string page = read_file(Path(TQ_SOURCE_DIR) / "man/tq.1");
+  for (const cli::Subcommand& subcommand : cli::subcommands()) {
+    const Words help = lines_of(out(cat("tq ", subcommand.name, " --help")));
+    EXPECT_TRUE(help.at(0).starts_with(cat("Example: tq ", subcommand.name)));
+    EXPECT_LE(help.size(), 48U);
+    for (const std::string& line : help) EXPECT_LE(line.size(), 80U) << line;
+    const cli::CommandLine line({subcommand.name});
+    for (const cli::Option& option : line.grammar.options()) {
+      const std::string name = cat(" ", option.long_name().substr(1));
+      EXPECT_TRUE(contains(page, name + " ") || contains(page, name + "\n")) << option.names;
+    }
+  }
+}
+
+// Types each line and a Tab into a real shell, and then runs it with a `tq` that shows its words.
+class Completion : public Standalone, public testing::WithParamInterface<const char*> {};
+
+TEST_P(Completion, OffersSubcommandsOptionsAndQueues) {
+  out(R"(tq push queue:mail a; tq push 'odd $(touch x)' a; touch task-file; mkdir bin
+    printf '#!/bin/sh\n[ "$1" != __complete ] || exec %s "$@"\n(IFS="|"; echo "$*") >>ran\n' $(command -v tq) >bin/tq; chmod +x bin/tq
+    echo 'source $SOURCE/completions/tq.bash; touch ready' >.bashrc
+    echo 'fpath+=$SOURCE/completions; autoload compinit; compinit -u; touch ready' >.zshrc
+    mkdir -p .config/fish .local/share/fish/generated_completions
+    echo 'source $SOURCE/completions/tq.fish; touch ready' >.config/fish/config.fish)");
+  const auto tmux = start("PATH=$HOME/bin:$PATH exec tmux -S tmux -f /dev/null -D");
+  await("tmux", [&] { return std::filesystem::exists(path("tmux")); });
+  out(cat("PATH=$HOME/bin:$PATH tmux -S tmux new -d ", GetParam(), " -i"));
+  await("the shell", [&] { return std::filesystem::exists(path("ready")); });
+  const std::vector<std::pair<std::string, std::string>> completions{
+      {"tq wat", "watch"},
+      {"tq watch q --pers", "watch|q|--persistent"},
+      {"tq pop queue:m", "pop|queue:mail"},
+      {"tq requeue a --to od", "requeue|a|--to|odd $(touch x)"},
+      {"tq stats --field fa", "stats|--field|failed"},
+      {"tq push q --file task-", "push|q|--file|task-file"},
+      {"tq --local pop qu", "--local|pop|qu"}};
+  for (const auto& [typed, words] : completions) {
+    out(cat("rm -f ran; tmux -S tmux send-keys '", typed, "' Tab Enter"));
+    comes_to_print("cat ran", words + "\n");
+  }
+  prints("ls -d x .local/state/tq 2>/dev/null || true", "");
+  tmux->stop(SIGTERM);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Completion, testing::Values("bash", "zsh", "fish"),
+                         [](const auto& shell) { return shell.param; });
+
+TEST_F(Standalone, CompletionGivesUpOnASilentServer) {
+  server_.signal(SIGSTOP);
+  prints("tq __complete 'tq --connect-timeout 1h pop '", "words\n");
+}
+
+TEST_F(Standalone, PackagesHoldEverythingAndRun) {
+  out(cat("cpack --config ", TQ_BINARY_DIR,
+          "/CPackConfig.cmake -B . >/dev/null; dpkg-deb -x tq_*.deb deb; mkdir tar; tar -C tar "
+          "--strip-components 1 -xf tq-*.tar.gz"));
+  out("ls deb/usr/share/zsh/vendor-completions/_tq tar/share/zsh/site-functions/_tq");
+  for (const std::string root : {"deb/usr", "tar"}) {
+    out("cd " + root +
+        "/share; ls man/man1/tq.1 bash-completion/completions/tq fish/vendor_completions.d/tq.fish "
+        "doc/tq/docs/promise.md");
+    prints(cat(root, "/bin/tq push q a; ", root, "/bin/tq watch q --drain -- cat"), "a");
+  }
+  prints("dpkg-deb -f tq_*.deb Depends Recommends | grep -oE 'libssl3 |libc6|redis-server' | xargs",
+         "libssl3 libc6 redis-server\n");
+  prints("tq --version", "tq " + out("dpkg-deb -f tq_*.deb Version"));
+}
+
+}  // namespace
+}  // namespace tq::test
