@@ -8,7 +8,7 @@ namespace tq::cli {
 void ConsumerOptions::declare(Grammar& grammar) {
   output.declare(grammar);
   grammar.flag("--at-most-once", at_most_once,
-               "Plain RPOP: a crash may lose a task, never repeat it");
+               "Plain RPOP: a crash loses a task, never repeats it");
   grammar.duration("--lease", terms.lease, "How soon a dead consumer's tasks return (15s)", 200ms);
   grammar.duration("--grace", plan.grace, "On a signal, wait this long for tasks in hand (25s)");
 }

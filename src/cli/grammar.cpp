@@ -29,20 +29,21 @@ std::string_view unmarked(std::string_view word) {
 
 [[noreturn]] void refuse_unknown(std::string_view word, std::string_view subcommand) {
   // What follows the name may be a password that was meant for another program's option.
-  const bool is_number = word.find_first_not_of("-.0123456789") == std::string_view::npos;
-  const std::string_view name =
-      word.starts_with("--") || is_number ? word.substr(0, word.find('=')) : word.substr(0, 2);
-  throw Error(Fault::usage, "unknown option ", show_word(name), "; see tq ", subcommand,
-              subcommand.empty() ? "" : " ", "--help",
+  const std::size_t name_end = word.find_first_not_of("-abcdefghijklmnopqrstuvwxyz");
+  const std::string_view name = word.substr(0, word.starts_with("--") ? name_end : 2);
+  throw Error(Fault::usage, "unknown option ", quote(cat(name, name == word ? "" : "...")),
+              "; see tq ", subcommand, subcommand.empty() ? "" : " ", "--help",
               subcommand == "push" ? ", or put -- before a task that starts with a dash" : "",
               subcommand == "watch" ? ", or put -- before the command" : "");
 }
 
 void apply(Option& option, const CLI::Option& parsed) {
-  for (const std::string& value : parsed.results()) {
+  for (std::string value : parsed.results()) {
     try {
       if (option.placeholder.empty() && value.starts_with(mark))
         throw Error(Fault::usage, "takes no value");
+      // CLI11 takes even a word like --a=b as the value of the option before it.
+      if (value.starts_with("--") && contains(value, "=")) value.erase(value.find('=') + 1, 1);
       option.apply(unmarked(value));
     } catch (const Error& error) {
       throw Error(Fault::usage, option.long_name(), " ", error.what());

@@ -10,7 +10,6 @@
 namespace tq::cli {
 namespace {
 
-using queue::Part;
 using redis::Command;
 
 std::optional<std::string_view> likely_meaning(const std::string& name) {
@@ -23,26 +22,14 @@ std::optional<std::string_view> likely_meaning(const std::string& name) {
   return std::nullopt;
 }
 
-bool has_own_keys(redis::Client& client, const queue::Queue& queue) {
-  const auto parts = {Part::inbox,  Part::leases, Part::delayed,   Part::retries,
-                      Part::failed, Part::paused, Part::consumers, Part::counters};
-  return std::ranges::any_of(parts, [&](Part part) {
-    return client.call(Command("TYPE").key(queue.key(part))).text != "none";
-  });
-}
-
 }  // namespace
 
 void check_name(std::string_view name) {
   if (name.empty()) throw Error(Fault::usage, "a queue name is empty; is a variable unset?");
   if (queue::parse_own_key(name))
     throw Error(Fault::usage, quote(name), " is one of tq's own keys; name the queue itself");
-  for (const std::string_view scheme :
-       {"redis", "rediss", "valkey", "valkeys", "unix", "redis+sentinel", "rediss+sentinel"}) {
-    if (name.starts_with(scheme) && name.substr(scheme.size()).starts_with("://")) {
-      throw Error(Fault::usage, "a queue name is a server's URL; put --url before it");
-    }
-  }
+  if (redis::has_known_scheme(name))
+    throw Error(Fault::usage, "a queue name is a server's URL; put --url before it");
 }
 
 queue::Queues queues_named(std::span<const std::string_view> names) {

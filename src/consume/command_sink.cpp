@@ -32,18 +32,11 @@ CommandSink::CommandSink(Program program, std::size_t jobs, std::optional<Durati
 }
 
 Demand CommandSink::demand() const {
-  bool free = false;
-  for (const Job& job : jobs_) {
-    // One more death would fail this task, so nothing else may share the blame.
-    if (job.process.is_running() && job.batch.history(0).deaths >= 2) return {};
-    free = free || !job.process.is_running();
-  }
-  return {free ? 1U : 0U};
+  return {std::ranges::all_of(jobs_, &Process::is_running, &Job::process) ? 0U : 1U};
 }
 
 void CommandSink::start(Batch batch) {
-  Job& job =
-      *std::ranges::find_if(jobs_, [](const Job& each) { return !each.process.is_running(); });
+  Job& job = *std::ranges::find_if_not(jobs_, &Process::is_running, &Job::process);
   try {
     if (const auto obstacle = launch(job, batch)) {
       report().settlements.push_back(
@@ -138,7 +131,7 @@ void CommandSink::interrupt(std::optional<std::string_view> hold) {
 }
 
 bool CommandSink::is_idle() const {
-  return std::ranges::none_of(jobs_, [](const Job& job) { return job.process.is_running(); });
+  return std::ranges::none_of(jobs_, &Process::is_running, &Job::process);
 }
 
 }  // namespace tq::consume

@@ -1,5 +1,7 @@
 #include "consume/loop.h"
 
+#include <algorithm>
+
 #include "base/backoff.h"
 #include "os/signals.h"
 
@@ -7,6 +9,13 @@ namespace tq::consume {
 namespace {
 
 constexpr Duration longest_backoff = 1h;
+
+// One more death would fail a task in this batch, so no other may run beside it and share the
+// blame.
+bool is_on_last_chance(const Batch& batch) {
+  return std::ranges::any_of(batch.histories,
+                             [](queue::History history) { return history.deaths >= 2; });
+}
 
 class Loop {
  public:
@@ -69,6 +78,7 @@ class Loop {
     }
     outcome_.done += settlement.handled - settlement.failures.size();
     in_hand_ -= batch.tasks.size();
+    if (is_on_last_chance(batch)) runs_alone_ = false;
     idle_since_ = now();
     source_.settle(std::move(settlement));
   }
@@ -124,6 +134,7 @@ class Loop {
       if (batch) {
         in_hand_ += batch->tasks.size();
         asked_ahead_ = wanted.soon;
+        runs_alone_ = is_on_last_chance(*batch);
         sink_.start(std::move(*batch));
       }
     }
@@ -139,7 +150,7 @@ class Loop {
 
   [[nodiscard]] Demand demand() const {
     const Report& report = sink_.report();
-    if (stopping_ || report.error || report.reader_gone) return {};
+    if (stopping_ || runs_alone_ || report.error || report.reader_gone) return {};
     const std::uint64_t left = plan_.count - ended() - in_hand_;
     Demand wanted = sink_.demand();
     wanted.tasks = std::min(wanted.tasks, left);
@@ -221,6 +232,7 @@ class Loop {
   Outcome outcome_;
   std::uint64_t in_hand_ = 0;
   std::size_t asked_ahead_ = 0;
+  bool runs_alone_ = false;
   Time idle_since_ = now();
 
   bool served_ = false;

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <climits>
 #include <cstring>
 
 #include "base/text.h"
@@ -55,6 +56,7 @@ bool Process::start(os::Launch launch) {
   stage_ = Stage::undisturbed;
   next_stage_ = never;
   linger_until_.reset();
+  read_last_ = false;
   return running_ = children_.start(slot_, launch);
 }
 
@@ -67,7 +69,11 @@ void Process::stop() {
 }
 
 void Process::wait_on(os::Wait& wait) const {
-  if (stderr_.reader) wait.on(stderr_.reader.get());
+  if (!unrelayed_.empty()) {
+    wait.on(STDERR_FILENO, POLLOUT);
+  } else if (stderr_.reader) {
+    wait.on(stderr_.reader.get());
+  }
   if (!running_) return;
   wait.until(next_stage_);
   // Not every member of a group is a child whose end would be signalled.
@@ -75,7 +81,8 @@ void Process::wait_on(os::Wait& wait) const {
 }
 
 std::optional<Ending> Process::advance(const os::Wait& wait, bool winding_down) {
-  if (stderr_.reader && wait.ready(stderr_.reader.get())) relay_stderr();
+  if (stderr_.reader && wait.ready(stderr_.reader.get())) read_stderr();
+  relay_stderr();
   if (!running_) return std::nullopt;
   if (now() >= next_stage_) {
     static_cast<void>(children_.signal_group(slot_, SIGKILL));
@@ -91,16 +98,26 @@ std::optional<Ending> Process::advance(const os::Wait& wait, bool winding_down) 
   }
   if (linger_until_ && now() < *linger_until_ && !winding_down) return std::nullopt;
   if (next_stage_ != never && children_.signal_group(slot_, 0)) return std::nullopt;
-  relay_stderr();
+  if (!std::exchange(read_last_, true)) read_stderr();
+  if (!unrelayed_.empty() && stage_ == Stage::undisturbed) return std::nullopt;
   ending.last_words = std::exchange(last_words_, {});
   children_.release(slot_);
   running_ = false;
   return ending;
 }
 
+// Only as much as fits: a log that has stalled must hold up the command, and not the lease.
 void Process::relay_stderr() {
+  while (!unrelayed_.empty() && os::wait_for(STDERR_FILENO, POLLOUT, {})) {
+    os::write_all(STDERR_FILENO, std::string_view(unrelayed_).substr(0, PIPE_BUF));
+    unrelayed_.erase(0, PIPE_BUF);
+  }
+}
+
+void Process::read_stderr() {
   const std::string_view bytes = os::read_available(stderr_.reader);
-  os::write_all(STDERR_FILENO, bytes);
+  unrelayed_ += bytes;
+  relay_stderr();
   last_words_ += bytes.substr(bytes.size() - std::min(bytes.size(), longest_reason));
   last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), longest_reason));
 }

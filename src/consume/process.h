@@ -41,6 +41,7 @@ class Process {
  private:
   enum class Stage { undisturbed, terminated, killed };
 
+  void read_stderr();
   void relay_stderr();
 
   os::Children& children_;
@@ -48,6 +49,8 @@ class Process {
   // Outlives each command, so that what one leaves in the background can still write.
   os::Pipe stderr_;
   std::string last_words_;
+  std::string unrelayed_;
+  bool read_last_ = false;  // What it wrote before it ended has been read.
   bool running_ = false;
   Stage stage_ = Stage::undisturbed;
   Time next_stage_ = never;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "os/fd.h"
+#include "os/spawn.h"
 
 namespace tq::consume {
 namespace {
@@ -50,17 +51,23 @@ void StreamSink::start(Batch batch) {
 }
 
 void StreamSink::wait_on(os::Wait& wait) {
+  if (report().reader_gone) return;
   outlet_.wait_on(wait);
   if (batch_) wait.until(patient_until_);
 }
 
 void StreamSink::advance(const os::Wait& wait) {
   if (now() >= patient_until_) {
-    outlet_.stop_waiting_for_reader();
+    outlet_.hurry();
+    leaves_when_written_ = true;
     patient_until_ = never;
   }
   const os::Outlet::State state = outlet_.advance(wait);
-  if (state == os::Outlet::State::sending) return;
+  if (state == os::Outlet::State::sending) {
+    if (outlet_.written() == bytes_.size() && std::exchange(leaves_when_written_, false))
+      os::continue_in_background();
+    return;
+  }
   if (state == os::Outlet::State::failed) {
     report().error.emplace(Fault::data, "cannot write the output: ", os::last_error(),
                            "; the tasks not written are still queued");
@@ -85,7 +92,7 @@ void StreamSink::finish() {
   const std::size_t written = tasks_within(outlet_.written());
   const std::size_t delivered = tasks_within(outlet_.end());
   printed_ += delivered;
-  if (!outlet_.is_pipe() || printed_ >= printed_singly)
+  if (!outlet_.has_reader() || printed_ >= printed_singly)
     size_.observe(delivered, bytes_.size(), now() - started_);
   report().settlements.push_back(
       {.batch = std::move(*batch_), .handled = delivered, .begun = written - delivered});

@@ -10,7 +10,8 @@ namespace tq::consume {
 
 class StreamSink final : public Sink {
  public:
-  // With no fixed batch size, batches grow for as long as the reader keeps up.
+  // With no fixed batch size, batches grow for as long as the reader keeps up. When
+  // `reader_patience` runs out, the process exits 0 and a copy of it goes on waiting.
   StreamSink(Format format, std::optional<std::size_t> fixed_batch,
              std::optional<Duration> reader_patience = {});
 
@@ -37,6 +38,7 @@ class StreamSink final : public Sink {
   std::optional<Error> refusal_;   // For the task after them.
   Time started_;
   Time patient_until_ = never;
+  bool leaves_when_written_ = false;
 };
 
 }  // namespace tq::consume

@@ -9,7 +9,7 @@ namespace tq::consume {
 namespace {
 
 constexpr Duration reminder_after = 5s;
-constexpr Duration time_to_leave = 5s;
+constexpr Duration time_to_leave = 2s;
 
 // A command that keeps ending this soon, with no task read, is not going to work.
 constexpr Duration false_start = 10s;
@@ -74,14 +74,17 @@ void Worker::wait_on(os::Wait& wait) const {
 }
 
 void Worker::advance(const os::Wait& wait) {
-  if (now() >= launch_at_) launch();
+  if (now() >= launch_at_) {
+    launch();
+    return;  // What the wait found is about descriptors that had these numbers before.
+  }
   if (work_ && written_ < bytes_.size() && wait.ready(input_.get())) feed();
   const auto ending = process_.advance(wait, winding_down_);
   if (answers_ && (ending || wait.ready(answers_.get(), POLLIN))) {
     read_answers();
   } else if (answers_ && wait.ready(answers_.get(), POLLHUP)) {
     answers_ = {};  // It can answer no more; usually it is about to end.
-    deadline_ = std::min(deadline_, now() + time_to_leave);
+    if (input_) deadline_ = std::min(deadline_, now() + time_to_leave);
   }
   if (ending) bury(*ending);
   check_clocks();
@@ -96,7 +99,7 @@ void Worker::read_answers() {
     const bool whole = contains(bytes, "\n");
     partial_answer_ += take_until(bytes, '\n').substr(0, longest_reason - partial_answer_.size());
     if (!whole) break;
-    if (!has_read_next_task(unread)) {
+    if (unanswered(unread) == 0) {
       refuse_extra_answer();
       return;
     }
@@ -110,9 +113,12 @@ void Worker::read_answers() {
   expect_answer();
 }
 
-bool Worker::has_read_next_task(std::size_t unread) const {
-  return work_ && work_->handled < work_->batch.tasks.size() &&
-         starts_[work_->handled] + unread < written_;
+// How many tasks the command has begun to read, and not answered.
+std::size_t Worker::unanswered(std::size_t unread) const {
+  if (!work_ || unread >= written_) return 0;
+  const auto begun =
+      std::lower_bound(starts_.begin(), starts_.end() - 1, written_ - unread) - starts_.begin();
+  return std::max(static_cast<std::size_t>(begun), work_->handled) - work_->handled;
 }
 
 void Worker::accept(std::string_view answer) {
@@ -148,8 +154,8 @@ void Worker::refuse_extra_answer() {
 void Worker::expect_answer() {
   if (work_->handled == work_->batch.tasks.size()) {
     hand_back();
-    if (winding_down_) dismiss();
-  } else if (!stopped_) {
+    if (winding_down_) input_ = {};
+  } else if (answers_ && !stopped_) {
     deadline_ = rules_.task_timeout ? now() + *rules_.task_timeout : never;
   }
 }
@@ -171,7 +177,7 @@ void Worker::stop(Stopped why) {
 }
 
 void Worker::bury(const Ending& ending) {
-  const bool took_task = input_ && has_read_next_task(os::unread_bytes(input_.get()));
+  const bool took_task = input_ && unanswered(os::unread_bytes(input_.get())) > 0;
   const bool retired = ending.exit_code == 0 && has_answered_;
   const bool blameless = stopped_ == Stopped::interrupted || (ending.terminated && winding_down_) ||
                          retired || !took_task;
@@ -195,7 +201,7 @@ void Worker::bury(const Ending& ending) {
   if (false_starts_ == most_false_starts) {
     report_.error.emplace(Fault::usage, "the command ended ", false_starts_,
                           " times without reading a task (", ending.summary,
-                          "); a --persistent command must keep reading its stdin");
+                          "); a --persistent command must read stdin and answer on descriptor 3");
     return;
   }
   if (!retired) say(cat("the command ended (", ending.summary, "); restarting it"));
@@ -204,11 +210,8 @@ void Worker::bury(const Ending& ending) {
 }
 
 void Worker::hand_back() {
-  const bool partial = work_->handled < work_->batch.tasks.size();
-  const std::size_t unread = partial && input_ ? os::unread_bytes(input_.get()) : 0;
-  for (std::size_t i = work_->handled;
-       i < work_->batch.tasks.size() && starts_[i] + unread < written_; ++i)
-    ++work_->begun;
+  if (work_->handled < work_->batch.tasks.size())
+    work_->begun = unanswered(os::unread_bytes(input_.get()));
   report_.settlements.push_back(std::move(*work_));
   work_.reset();
   deadline_ = remind_at_ = never;
@@ -217,13 +220,7 @@ void Worker::hand_back() {
 void Worker::wind_down() {
   winding_down_ = true;
   launch_at_ = never;
-  if (!work_) dismiss();
-}
-
-// The end of its input tells the command to finish.
-void Worker::dismiss() {
-  if (input_) deadline_ = now() + time_to_leave;
-  input_ = {};
+  if (!work_) input_ = {};  // The end of its input tells the command to finish.
 }
 
 void Worker::interrupt(std::optional<std::string_view> hold) {

@@ -22,7 +22,7 @@ class Worker {
   Worker(const WorkerRules& rules, Process process, Report& report)
       : rules_(rules), process_(std::move(process)), report_(report) {}
 
-  [[nodiscard]] bool is_free() const { return input_ && !work_ && !stopped_; }
+  [[nodiscard]] bool is_free() const { return input_ && answers_ && !work_ && !stopped_; }
   [[nodiscard]] bool is_running() const { return process_.is_running(); }
 
   void start(Batch batch);
@@ -45,8 +45,7 @@ class Worker {
   void stop(Stopped why);
   void bury(const Ending& ending);
   void hand_back();
-  void dismiss();
-  [[nodiscard]] bool has_read_next_task(std::size_t unread) const;
+  [[nodiscard]] std::size_t unanswered(std::size_t unread) const;
 
   const WorkerRules& rules_;
   Process process_;

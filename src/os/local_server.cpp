@@ -104,6 +104,7 @@ void LocalServer::start(const Fd& lock) const {
       "--save", "",
       "--appendonly", "yes",
       "--appendfsync", "always",
+      "--aof-use-rdb-preamble", "no",  // Plain commands, which any server version can read.
       "--maxmemory-policy", "noeviction",
       nullptr});
   // clang-format on

@@ -1,5 +1,5 @@
-// Writes to stdout without blocking, and knows how much has been delivered. For a pipe that
-// means read by the reader; for anything else, written.
+// Writes to stdout without blocking, and knows how much has been delivered. For a pipe or a Unix
+// socket that means read by the reader; for anything else, written.
 #pragma once
 
 #include <string_view>
@@ -18,7 +18,9 @@ class Outlet {
   Outlet& operator=(const Outlet&) = delete;
   ~Outlet();
 
-  [[nodiscard]] bool is_pipe() const { return kind_ == Kind::pipe; }
+  [[nodiscard]] bool has_reader() const {
+    return kind_ == Kind::pipe || kind_ == Kind::local_socket;
+  }
 
   // The bytes must stay valid until end().
   void begin(std::string_view bytes);
@@ -29,25 +31,27 @@ class Outlet {
   // Lets other writers use the pipe, and returns how many bytes were delivered.
   std::size_t end();
 
-  // From now on, what fits into the pipe counts as delivered once it is written.
-  void stop_waiting_for_reader() { waits_for_reader_ = false; }
+  // From now on, writes what fits without waiting for the pipe to empty.
+  void hurry() { hurried_ = true; }
 
   [[nodiscard]] std::size_t written() const { return written_; }
 
   void wait_on(Wait& wait);
 
  private:
-  enum class Kind { pipe, socket, other };
+  enum class Kind { pipe, local_socket, socket, other };
 
   State advance_pipe();
+  bool confirm_socket();
   State write_some(std::size_t most);
 
   Kind kind_ = Kind::other;
-  int original_size_ = 0;
+  std::size_t original_size_ = 0;
   std::string_view bytes_;
   std::size_t written_ = 0;
   std::size_t read_ = 0;  // Known to have left the pipe.
-  bool waits_for_reader_ = true;
+  bool hurried_ = false;
+  bool was_reset_ = false;
   bool locked_ = false;
   Backoff look_again_{30us, 10ms};
 };

@@ -61,6 +61,15 @@ std::optional<pid_t> spawn(const Launch& launch) {
   return std::nullopt;
 }
 
+void continue_in_background() {
+  const pid_t child = fork();
+  if (child > 0) _exit(0);
+  if (child < 0) return;
+  close(STDIN_FILENO);
+  close(STDERR_FILENO);
+  occupy_standard_streams();
+}
+
 std::optional<std::string> find_program(std::string_view name, std::string_view more_folders) {
   if (contains(name, "/")) {
     return is_executable(cat(name)) ? std::optional(cat(name)) : std::nullopt;

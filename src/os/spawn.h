@@ -22,6 +22,9 @@ struct Launch {
 // The pid, which is also its process group; or nothing, with errno set.
 std::optional<pid_t> spawn(const Launch& launch);
 
+// Exits 0, and returns in a child that has let go of stdin and stderr.
+void continue_in_background();
+
 // The executable file that a shell would run for this name; or nothing, with errno set.
 std::optional<std::string> find_program(std::string_view name, std::string_view more_folders = {});
 

@@ -105,6 +105,14 @@ std::vector<std::string> discover(redis::Client& client, std::string_view prefix
   return {names.begin(), names.end()};
 }
 
+bool has_own_keys(redis::Client& client, const Queue& queue) {
+  const auto parts = {Part::inbox,  Part::leases, Part::delayed,   Part::retries,
+                      Part::failed, Part::paused, Part::consumers, Part::counters};
+  return std::ranges::any_of(parts, [&](Part part) {
+    return client.call(Command("TYPE").key(queue.key(part))).text != "none";
+  });
+}
+
 std::map<std::string, std::int64_t> list_holds(redis::Client& client, const Queue& queue) {
   const redis::Reply reply =
       client.call(Command("ZRANGE").key(queue.key(Part::leases)).add(0, -1, "WITHSCORES"));

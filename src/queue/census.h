@@ -34,6 +34,8 @@ std::vector<Counts> count_tasks(redis::Client& client, const std::vector<std::st
 // Every name that has a list or one of tq's keys, sorted.
 std::vector<std::string> discover(redis::Client& client, std::string_view prefix = {});
 
+bool has_own_keys(redis::Client& client, const Queue& queue);
+
 // The queue's holds, oldest first, each with the expiry of its lease.
 std::map<std::string, std::int64_t> list_holds(redis::Client& client, const Queue& queue);
 

@@ -90,7 +90,7 @@ Claim LeasedSource::send_claim(const Group& group, std::size_t wanted) {
     verdict = carried ? unsent_.erase(verdict) : verdict + 1;
   }
   const bool recover = recover_from_ && now() >= *recover_from_;
-  return leases_.claim(group, wanted, std::move(finished), recover, last_served_);
+  return leases_.claim(group, wanted, std::move(finished), recover, last_served_, shared_age());
 }
 
 Answer LeasedSource::receive_answer(Claim& claim) {
@@ -112,7 +112,7 @@ Answer LeasedSource::receive_answer(Claim& claim) {
 }
 
 Batch LeasedSource::accept(Claim& claim, Taken taken, Demand demand) {
-  if (held_.empty() && role_ == Role::visitor) renewed_ = now();
+  if (held_.empty() && role_ == Role::visitor && shared_age() == 0s) renewed_ = now();
   last_served_ = taken.hold.queue;
   suspects_.reset();
   turns_.served(last_served_, taken.count);
@@ -200,7 +200,15 @@ void LeasedSource::return_stirred() {
   state_ = State::unknown;
 }
 
-Time LeasedSource::tidying() const { return tidied_ + (wakeups_.is_deaf() ? 1s : longest_quiet); }
+// A new lease starts this old, to end with the consumer's others. They are then recovered in order.
+Duration LeasedSource::shared_age() const {
+  const Duration age = now() - renewed_;
+  return age < std::min(leases_.terms().lease / 3, longest_between_renewals) ? age : 0s;
+}
+
+Time LeasedSource::tidying() const {
+  return tidied_ + std::min(leases_.terms().lease, wakeups_.is_deaf() ? 1s : longest_quiet);
+}
 
 Time LeasedSource::renewal() const {
   if (held_.empty() && role_ != Role::consumer) return never;
@@ -269,6 +277,9 @@ void LeasedSource::reconnect() {
 }
 
 void LeasedSource::close() {
+  if (state_ == State::empty && (role_ == Role::visitor || suspects_)) {
+    for (const Queue* queue : paused_) say(cat(queue->name(), " is paused; see tq resume"));
+  }
   wakeups_.cancel();
   cancel_ahead();
   send_verdicts(true);

@@ -48,6 +48,7 @@ class LeasedSource final : public Source {
   void send_verdicts(bool simple_too);
   void return_stirred();
   void renew_if_due();
+  [[nodiscard]] Duration shared_age() const;
   [[nodiscard]] Time tidying() const;
   [[nodiscard]] Time renewal() const;
 

@@ -35,7 +35,7 @@ Leases::Leases(redis::Client& client, Terms terms)
     : client_(client), terms_(terms), listing_(cat(identity_.next_id(), ":", identity_.name())) {}
 
 Claim Leases::claim(Group group, std::size_t wanted, std::vector<Verdict> finished, bool recover,
-                    const Queue* likely) {
+                    const Queue* likely, Duration age) {
   std::string hold_name = identity_.next_hold_name(terms_.use);
   Command script(scripts::claim, group.size() * (part_count + 1) + finished.size());
   for (const Queue* queue : group) {
@@ -43,7 +43,7 @@ Claim Leases::claim(Group group, std::size_t wanted, std::vector<Verdict> finish
     script.key(queue->hold_key(hold_name));
   }
   for (const Verdict& verdict : finished) script.key(verdict.hold.key);
-  script.add(group.size(), wanted, terms_.lease, terms_.interval, recover ? "1" : "0");
+  script.add(group.size(), wanted, terms_.lease - age, terms_.interval, recover ? "1" : "0");
   for (const Verdict& verdict : finished) {
     script.add(std::ranges::find(group, verdict.hold.queue) - group.begin() + 1, verdict.handled);
   }

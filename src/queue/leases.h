@@ -63,8 +63,9 @@ class Leases {
 
   [[nodiscard]] const Terms& terms() const { return terms_; }
 
-  Claim claim(Group group, std::size_t wanted, std::vector<Verdict> finished, bool recover,
-              const Queue* likely);
+  // The new lease is shorter by `age`.
+  Claim claim(Group group, std::size_t wanted, std::vector<Verdict> finished = {},
+              bool recover = false, const Queue* likely = nullptr, Duration age = {});
   Answer answer(Claim& claim);
   Batch fetch(Claim& claim, Taken taken);
 

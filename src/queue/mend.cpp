@@ -11,6 +11,15 @@ namespace {
 
 using redis::Command;
 
+// A task that is due is waiting as far as anyone can tell, so it has to be in the list.
+void release_due(redis::Client& client, const Queue& queue, State state) {
+  Leases leases(client, {});
+  for (bool more = state == State::waiting; more;) {
+    Claim claim = leases.claim({&queue}, 0);
+    more = std::get<Nothing>(leases.answer(claim)).next_due == 0s;
+  }
+}
+
 void sift(redis::Client& client, const Queue& queue, Selection& selection, Sifting sifting,
           const Tally& tally) {
   for (const Part part : parts_for(selection.state)) {
@@ -49,6 +58,7 @@ void forward(redis::Client& client, const Queue& queue, const std::string& hold,
 }  // namespace
 
 std::uint64_t count_selected(redis::Client& client, const Queue& queue, Selection selection) {
+  release_due(client, queue, selection.state);
   if (selection.match.empty()) {
     const Counts counts = count_tasks(client, {queue.name()}).front();
     if (selection.state == State::waiting) return counts.waiting;
@@ -60,6 +70,7 @@ std::uint64_t count_selected(redis::Client& client, const Queue& queue, Selectio
 }
 
 void purge(redis::Client& client, const Queue& queue, Selection selection, const Tally& tally) {
+  release_due(client, queue, selection.state);
   if (!selection.match.empty() || selection.limit != unlimited) {
     const std::string mark = queue.hold_key(Identity().next_hold_name(Use::pass));
     sift(client, queue, selection, {.part = {}, .action = Sifting::Action::drop, .hold = mark},
@@ -74,6 +85,7 @@ void purge(redis::Client& client, const Queue& queue, Selection selection, const
 void requeue(redis::Client& client, const Queue& queue, Selection selection, const Queue& target,
              bool front, const Tally& tally) {
   const std::string hold = queue.hold_key(Identity().next_hold_name(Use::pass));
+  release_due(client, queue, selection.state);
   const bool reachable =
       !client.is_cluster() || redis::slot_of(queue.name()) == redis::slot_of(target.name());
   if (reachable && !front) {

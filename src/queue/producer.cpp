@@ -110,9 +110,10 @@ Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniquenes
       bytes += items[seen].task.size();
     }
     std::size_t pushed = 0;
-    if (!chosen.empty()) {
+    // Tasks that are all there already must have reached the replicas too.
+    if (!chosen.empty() || rules_.replicas > 0) {
       if (uniqueness != nullptr) uniqueness->keep();
-      send(script_for(chosen, uniqueness), chosen.size(), chosen.back()->position);
+      send(script_for(chosen, uniqueness), chosen.size(), items[seen - 1].position);
       const redis::Reply reply = receive();
       receipt_.unknown = 0;
       if (reply[0].text == "unlocked") break;

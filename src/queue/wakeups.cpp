@@ -1,5 +1,7 @@
 #include "queue/wakeups.h"
 
+#include "redis/refusal.h"
+
 namespace tq::queue {
 
 bool Wakeups::subscribe() {
@@ -7,7 +9,9 @@ bool Wakeups::subscribe() {
   redis::Command subscribe("SUBSCRIBE");
   for (const Queue& queue : queues_) subscribe.add(queue.channel());
   auto connection = client_.dial(client_.node_for(queues_.front().name()));
-  deaf_ = connection->call(std::move(subscribe)).is_error();
+  const redis::Reply reply = connection->call(std::move(subscribe));
+  deaf_ = reply.is_error() && !redis::refusal(reply.text).is_outage();
+  if (reply.is_error() && !deaf_) throw redis::refusal(reply.text);
   if (!deaf_) subscription_ = std::move(connection);
   return true;
 }

@@ -9,6 +9,7 @@ namespace {
 // A node that does not know the host leaves it out, meaning the one that the client reached.
 os::Address announced(std::string_view host, std::uint64_t port, const os::Address& by) {
   const bool unknown = host.empty() || host == "?";
+  if (unknown && by.port == 0) return by;
   return {unknown ? by.host : cat(host), static_cast<std::uint16_t>(port)};
 }
 
@@ -31,6 +32,10 @@ const os::Address& SlotMap::node_for(std::string_view key) const {
 }
 
 std::vector<os::Address> SlotMap::primaries() const {
+  if (!surveyed_)
+    throw Error(
+        Fault::refused,
+        "this user cannot list the cluster's nodes; name the queues, or grant +cluster|slots");
   std::vector<os::Address> found;
   for (const auto index : std::set(owners_.begin(), owners_.end())) found.push_back(nodes_[index]);
   return found;
@@ -43,6 +48,7 @@ void SlotMap::assign(Slot first, Slot last, const os::Address& node) {
 }
 
 void SlotMap::survey(Connection& connection) {
+  surveyed_ = true;
   const Reply ranges = connection.call(Command("CLUSTER").add("SLOTS"));
   if (ranges.is_error()) {
     survey_by_redirection(connection);
@@ -62,12 +68,14 @@ void SlotMap::survey(Connection& connection) {
 // For a user who may not run CLUSTER, which on Redis 6.2 is @dangerous.
 void SlotMap::survey_by_redirection(Connection& connection) {
   Command probes("PING");
-  for (Slot slot = 0; slot < slot_count; ++slot) probes.then("TYPE").add(number_in(slot));
+  for (Slot slot = 0; slot < slot_count; ++slot)
+    probes.then("TYPE").add(cat("tq:probe:{", number_in(slot), "}"));
   const std::uint64_t first = connection.send(probes).first;
   connection.receive({first, 1});
   for (Slot slot = 0; slot < slot_count; ++slot) {
     const Reply reply = connection.receive({first + 1 + slot, 1});
     const auto redirection = parse_redirection(reply.text, connection.peer());
+    if (reply.is_error() && !redirection) surveyed_ = false;
     assign(slot, slot, redirection ? redirection->to : connection.peer());
   }
 }

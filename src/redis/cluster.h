@@ -41,7 +41,8 @@ class SlotMap {
 
   std::vector<os::Address> nodes_;
   std::vector<std::uint16_t> owners_;  // For each slot, an index into nodes_.
-  std::uint16_t contact_ = 0;          // Asked about what has no key.
+  bool surveyed_ = false;
+  std::uint16_t contact_ = 0;  // Asked about what has no key.
 };
 
 }  // namespace tq::redis

@@ -106,10 +106,10 @@ bool Connection::read_some() {
 }
 
 std::string Connection::loss(std::string_view cause) const {
-  const std::string_view hint = tls_ ? " (if it wants a client certificate, use --cert)"
-                                     : " (if the port is TLS, use rediss://)";
-  return cat("lost the connection to ", peer_.text(), ": ", cause,
-             answered_ == 0 && peer_.port != 0 ? hint : "");
+  std::string_view hint = tls_ ? " (if it wants a client certificate, use --cert)"
+                               : " (if the port is TLS, use rediss://)";
+  if (peer_.port == 0) hint = " (see the server's log)";
+  return cat("lost the connection to ", peer_.text(), ": ", cause, answered_ == 0 ? hint : "");
 }
 
 std::string Connection::io_error() const {

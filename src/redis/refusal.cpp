@@ -18,7 +18,7 @@ constexpr auto kinds = std::to_array<Kind>({
     {"LOADING", Fault::busy, "try again when it has finished"},
     {"BUSY", Fault::busy, "try again later"},
     {"TRYAGAIN", Fault::busy, "try again when the slot has moved"},
-    {"MOVED", Fault::busy, "try again when the nodes agree"},
+    {"MOVED", Fault::busy, "try again when the slot has moved"},
     {"ASK", Fault::busy, "try again when the slot has moved"},
     {"CLUSTERDOWN", Fault::busy, "check the cluster"},
     {"MASTERDOWN", Fault::busy, "connect to the primary"},
@@ -32,7 +32,7 @@ constexpr auto kinds = std::to_array<Kind>({
     {"ERR Protocol error: unauthenticated", Fault::refused, give_password},
     {"ERR Protocol error: invalid bulk", Fault::refused, "raise the server's proto-max-bulk-len"},
     {"WRONGPASS", Fault::refused, "check the user and the password"},
-    {"NOPERM", Fault::refused, "grant it in the user's ACL"},
+    {"NOPERM", Fault::refused, "grant it in the user's ACL, with ~tq:* for tq's own keys"},
     {"ERR DB index", Fault::refused, "check the database number in the URL"},
 });
 
@@ -51,6 +51,9 @@ Error refusal(std::string_view reply, std::string_view key) {
   if (reply.starts_with("NOPERM") && contains(reply, "'eval")) {
     return Error(Fault::refused, said,
                  "; this needs scripts: grant +eval and +evalsha, or consume with --at-most-once");
+  }
+  if (contains(reply, "executing the script") || contains(reply, "ACL failure in script")) {
+    return Error(Fault::refused, said, "; grant it in the user's ACL");
   }
   for (const Kind& kind : kinds) {
     if (reply.starts_with(kind.start)) return Error(kind.fault, said, "; ", kind.advice);

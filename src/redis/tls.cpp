@@ -28,10 +28,11 @@ void* find_symbol(const char* name) {
     return function;                                                                       \
   }())
 
-void require(int result, std::string_view option, const std::string& file) {
+void require(int result, std::string_view option, const std::string& file,
+             std::string_view advice = {}) {
   if (result != 1)
     throw Error(Fault::usage, "cannot use ", option, " ", quote(file), ": ",
-                TlsSession::last_error());
+                TlsSession::last_error(), advice);
 }
 
 bool is_ip_address(const std::string& host) {
@@ -67,11 +68,15 @@ TlsContext::TlsContext(const TlsSettings& settings, std::string url_host)
     OPENSSL(SSL_CTX_set_default_verify_paths)(context);
   }
   if (!settings.certificate_file.empty()) {
+    // Otherwise OpenSSL asks for a passphrase, and with no terminal reads it from the tasks on
+    // stdin.
+    OPENSSL(SSL_CTX_set_default_passwd_cb)(context, [](char*, int, int, void*) { return -1; });
     const std::string& chain = settings.certificate_file;
     const std::string& key = settings.key_file.empty() ? chain : settings.key_file;
     require(OPENSSL(SSL_CTX_use_certificate_chain_file)(context, chain.c_str()), "--cert", chain);
     require(OPENSSL(SSL_CTX_use_PrivateKey_file)(context, key.c_str(), SSL_FILETYPE_PEM), "--key",
-            key);
+            key, "; it must be PEM with no passphrase");
+    require(OPENSSL(SSL_CTX_check_private_key)(context), "--key", key);
   }
 }
 
@@ -91,6 +96,7 @@ TlsSession TlsContext::handshake(const os::Fd& socket, const os::Address& peer,
     if (waiting && os::wait_for(socket.get(), session.wanted_event(), deadline)) continue;
     const long verdict = OPENSSL(SSL_get_verify_result)(ssl);
     if (verify_ && verdict != X509_V_OK) {
+      OPENSSL(ERR_clear_error)();
       throw Error(Fault::refused, "the certificate of ", peer.text(),
                   " is not trusted: ", OPENSSL(X509_verify_cert_error_string)(verdict),
                   "; name its authority with --cacert");

@@ -101,6 +101,8 @@ std::uint64_t parse_database(std::string_view path, std::string_view query) {
 Url parse_unix(std::string_view text) {
   Url url;
   if (!text.starts_with('/')) url.credentials = take_credentials(text);
+  if (contains(text.substr(0, text.find("@/") + 1), ":"))
+    refuse("has a password inside its path; write unix://:PASSWORD@/PATH");
   const std::string path = percent_decoded(take_until(text, '?'));
   if (!path.starts_with('/') || path.find('\0') != npos)
     refuse("needs an absolute path, as in unix:///run/redis.sock");
@@ -132,7 +134,19 @@ Url parse_network(const Scheme& scheme, std::string_view text) {
   return url;
 }
 
+std::string scheme_of(std::string_view text) {
+  std::string name(text.substr(0, contains(text, "://") ? text.find("://") : 0));
+  for (char& letter : name)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return name;
+}
+
 }  // namespace
+
+bool has_known_scheme(std::string_view text) {
+  const std::string name = scheme_of(text);
+  return name == "unix" || std::ranges::count(network_schemes, name, &Scheme::name) > 0;
+}
 
 Url parse_url(std::string_view text) {
   if (text.empty()) refuse("is empty; is a variable unset?");
@@ -144,9 +158,7 @@ Url parse_url(std::string_view text) {
   const std::size_t scheme_end = text.find("://");
   if (scheme_end == npos)
     return text.starts_with('/') ? parse_unix(text) : parse_network(network_schemes[0], text);
-  std::string name(text.substr(0, scheme_end));
-  for (char& letter : name)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string name = scheme_of(text);
   text.remove_prefix(scheme_end + 3);
   if (name == "unix") return parse_unix(text);
   const auto* scheme = std::ranges::find(network_schemes, name, &Scheme::name);

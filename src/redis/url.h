@@ -28,6 +28,8 @@ struct Url {
   std::uint64_t database = 0;
 };
 
+bool has_known_scheme(std::string_view text);
+
 // Throws Fault::usage.
 Url parse_url(std::string_view text);
 

@@ -17,7 +17,7 @@ def million(tasks):
     half = sh("grep -v abcd lines | grep -c 00")
     sh("$CLI flushall; tq push q <lines")
     size = f"{tasks:,}"
-    measure(f"`push --unique` of one, {size} waiting", "tq push -v --unique q $(tail -n 1 lines)", "skipped 1")
+    measure(f"`push --unique` of one, {size} waiting", "tq push -v --unique q $(head -n 1 lines)", "skipped 1")
     measure(f"`peek --all --match`, {size} waiting", "tq peek -a --match abcd q | wc -l", some)
     measure(f"`purge --match` of {int(some):,} of them", "tq purge -y --match abcd q", f"purged {some} ")
     measure(f"`purge --match` of {int(half):,} of them", "tq purge -y --match 00 q", f"purged {half} ")

@@ -143,6 +143,33 @@ TEST_P(Anywhere, ATaskLongerThanItsLeaseRunsOnce) {
       "ran\n");
 }
 
+TEST_F(Standalone, AStalledLogDoesNotCostTheLease) {
+  const auto watch = start(
+      "tq push q a; mkfifo log; exec 5<>log; exec tq watch q --lease 500ms -- sh -c 'head -c 1M "
+      "/dev/zero >&2' 2>&5");
+  comes_to_print("counts q", "0 1 0 0\n");
+  fails("tq pop -t 1.5s q", 1, "");
+}
+
+TEST_F(Standalone, ADeadConsumersTasksReturnInOrder) {
+  const auto watch = start("exec tq watch q -j 3 --lease 2s -- sleep 1000");
+  out("for task in 1 2 3; do sleep 0.1; tq push q $task; done");
+  comes_to_print("counts q", "0 3 0 0\n");
+  watch->stop(SIGKILL);
+  const auto releaser = start("exec tq watch --release-only --lease 1s q");
+  comes_to_print("tq peek q", sequence(1, 3));
+}
+
+TEST_F(Standalone, ATaskThatTheServerForgotIsStillFinished) {
+  const auto watch = start("tq push q a; mkfifo go; exec tq watch q -n 1 --lease 300ms -- cat go");
+  comes_to_print("counts q", "0 1 0 0\n");
+  comes_to_print("redis flushall", "OK\n");
+  comes_to_print("tq stats --field consumers q", "1\n");
+  out("echo finished >go");
+  const Result result = watch->wait();
+  EXPECT_EQ(result.out + result.err, "finished\n");
+}
+
 TEST_F(Standalone, DrainDoesNotWaitForALivingConsumer) {
   const auto watch = start("tq push q a; exec tq watch q -- sleep 1000");
   comes_to_print("counts q", "0 1 0 0\n");

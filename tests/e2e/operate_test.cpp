@@ -57,7 +57,7 @@ TEST_P(Anywhere, AnOperatorMendsAQueue) {
   const auto watch = start("exec tq watch q -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT'");
   fails("tq purge q --failed --match bad --yes", 0, "purged 1 failed task");
   fails("tq requeue q", 0, "requeued 2 failed tasks");
-  fails("tq pop q", 1, "");
+  fails("tq pop q", 1, "q is paused");
   comes_to_print("tq stats --field consumers q; counts q", "1\n2 0 0 0\n");
   out("tq resume q; tq stats --wait");
   EXPECT_EQ(watch->stop(SIGTERM).out, "one 1\ntwo 1\n");
@@ -97,6 +97,12 @@ TEST_P(Anywhere, PurgeRemovesOnlyWhatMatches) {
   out("tq peek -a q | cmp - <(seq 30000 | grep -v 7)");
   fails("tq purge q -y; tq purge q -y --delayed", 0, "purged 19683 waiting tasks");
   EXPECT_EQ(keys(), "");
+}
+
+TEST_F(Standalone, PurgeTakesWhatIsDueForWaiting) {
+  out("tq push --delay 1ms q a");
+  comes_to_print("tq peek q", "a\n");
+  fails("tq purge -y q", 0, "purged 1 waiting task");
 }
 
 TEST_F(Standalone, PurgeAsksOnATerminal) {

@@ -43,6 +43,9 @@ TEST_F(Standalone, AWorkerThatDiesMidBatchFailsOneTaskAndIsRestarted) {
 TEST_F(Standalone, AWorkerMayRetireBetweenTasks) {
   prints("seq 20 | tq push q; " + worker("--drain --batch 3", "echo $t; echo ok >&3; exit 0"),
          sequence(1, 20));
+  prints("seq 300 | tq push q; " + worker("--drain -j 4", "echo $t; echo ok >&3; exit 0") +
+             " | sort -n; counts q",
+         sequence(1, 300) + "0 0 0 0\n");
 }
 
 TEST_F(Standalone, AWorkerThatNeverAnswersIsPointedOut) {

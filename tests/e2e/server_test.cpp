@@ -47,7 +47,9 @@ TEST_F(Shell, PasswordsComeInOrderAndAreNeverPrinted) {
        {"tq push -v q a -u $URL", "tq watch -v q -u $URL", "TQ_PASSWORD=hunter2 tq stats",
         "tq $URL", "tq stats $URL", "tq stats --uri=$URL", "tq stats -u $URL/x",
         "tq stats -u redis://me:hunter2", "tq -a hunter2 stats", "tq stats -phunter2",
-        "tq stats --password-file hunter2", "tq pop q -n $URL", "tq stats -u x$URL"}) {
+        "tq stats '--password hunter2'", "tq stats REDIS://:hunter2@h",
+        "tq stats -u unix:///:hunter2@/nowhere", "tq stats --password-file hunter2",
+        "tq pop q -n $URL", "tq stats -u x$URL"}) {
     const Result result = sh(command);
     EXPECT_GE(result.status, 2) << command;
     EXPECT_FALSE(contains(result.out + result.err, "hunter2")) << result.err;
@@ -84,6 +86,9 @@ TEST_F(Shell, AClientCertificateIsShown) {
              certificates.file("client.key")),
          "0\n");
   fails(stats, 3, "certificate");
+  out("openssl pkey -aes128 -passout pass:word -out locked -in " + certificates.file("client.key"));
+  fails(cat("echo word | ", stats, " --key locked --cert ", certificates.file("client.crt")), 2,
+        "no passphrase");
 }
 
 TEST_F(Standalone, APlainConnectionLoadsNoTls) {
@@ -118,6 +123,19 @@ TEST_P(Anywhere, EverythingWorksWithoutDangerousCommands) {
       "tq purge -y --failed a --match x; tq requeue a --to b; tq push c z; tq stats --field "
       "waiting; tq peek b",
       "2\ny\n");
+}
+
+TEST_F(Shell, StatsNeverCountsPartOfACluster) {
+  Cluster cluster;
+  use(cluster.nodes.front());
+  out("for queue in a b c d; do tq push mail$queue 1; done");
+  for (Server& node : cluster.nodes)
+    node.call({"ACL", "SETUSER", "default", "-cluster", "resetkeys", "~mail*", "~tq:*"});
+  prints("tq stats --field waiting", "4\n");
+  for (Server& node : cluster.nodes)
+    node.call({"ACL", "SETUSER", "default", "resetkeys", "~mail*", "~tq:*:{mail*"});
+  fails("tq stats", 3, "+cluster|slots");
+  prints("tq stats --field waiting maila mailb mailc maild", "4\n");
 }
 
 TEST_F(Standalone, WithoutScriptsOnlyThePlainModeWorks) {
@@ -171,6 +189,7 @@ TEST_F(Shell, WatchAndALongPushFollowAManualFailover) {
 
 TEST_F(Standalone, APushThatNoReplicaConfirmsIsNotASuccess) {
   fails("tq push --replicas 1 --connect-timeout 200ms q a", 3, "only 0 of 1 replica");
+  fails("tq push --replicas 1 --connect-timeout 200ms --unique q a", 3, "only 0 of 1 replica");
 }
 
 TEST_F(Standalone, OnePushIsOneCommand) {

@@ -56,6 +56,7 @@ TEST_F(Standalone, OptionValuesAreTakenLiterally) {
       "tq push q '[a,b]' -- -x ++; tq peek q --match '[a,b]'; tq peek q --match -x; tq peek q "
       "--match=++",
       "[a,b]\n-x\n++\n");
+  prints("tq push q 'run --level=3'; tq peek q --match --level=3", "run --level=3\n");
   prints("tq push 5 numbered; tq pop none 5", "numbered\n");
 }
 

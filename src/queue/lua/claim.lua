@@ -64,8 +64,8 @@ local function take_in_bulk(q, most)
     end
   else
     taken = in_steps(most, function(done, size)
-      local tasks = call('LRANGE', q.list, -done - size, -done - 1)
-      call_with_all('RPUSH', q.hold, reversed(tasks))
+      local tasks = from_head(q.list, done, size)
+      call_with_all('RPUSH', q.hold, tasks)
       return tasks
     end)
   end

@@ -80,6 +80,11 @@ local function reversed(items)
   return result
 end
 
+-- Up to `size` tasks, oldest first, after the `skipped` oldest.
+local function from_head(list, skipped, size)
+  return reversed(call('LRANGE', list, -skipped - size, -skipped - 1))
+end
+
 -- Every way back into the list. A `push --unique` that is part way through its search is told,
 -- since it may already have looked there.
 local function make_waiting(q, push_command, tasks)

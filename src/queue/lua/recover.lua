@@ -11,5 +11,6 @@ if not expiry or expiry > now + ABOUT_TO_EXPIRE then return {0, 0, 0} end
 local length = call('LLEN', hold)
 local death = ARGV[3] == '1' and {time = now, id = ARGV[1], consumer = ARGV[2], failed = 0}
 local finished = put_back(q, hold, 0, death)
+count_as(q, 'recovered', '1')
 if finished then end_hold(q, hold) end
 return {length - call('LLEN', hold), death and death.failed or 0, finished and 0 or 1}

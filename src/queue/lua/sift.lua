@@ -33,8 +33,7 @@ passed = find_place()
 local items, bytes = {}, 0
 in_steps(window, function(done, size)
   local first = passed + done
-  local step = is_list and reversed(call('LRANGE', key, -first - size, -first - 1))
-    or call('ZRANGE', key, first, first + size - 1)
+  local step = is_list and from_head(key, first, size) or call('ZRANGE', key, first, first + size - 1)
   for i = 1, #step do items[done + i], bytes = step[i], bytes + #step[i] end
   return step
 end)
