@@ -10,8 +10,12 @@ PersistentSink::PersistentSink(WorkerRules rules, std::size_t jobs)
     workers_.emplace_back(rules_, Process(children_, slot), report());
 }
 
+// A command that answers about as fast as the server would spend half its time waiting for it.
 Demand PersistentSink::demand() const {
-  return {std::ranges::any_of(workers_, &Worker::is_free) ? rules_.batch : 0};
+  const auto worker = std::ranges::find_if(workers_, &Worker::is_free);
+  if (worker == workers_.end()) return {};
+  const bool is_quick = rules_.may_claim_ahead && worker->last_batch_took() < 200us;
+  return {rules_.batch, is_quick ? rules_.batch : 0, 1ms};
 }
 
 void PersistentSink::start(Batch batch) {

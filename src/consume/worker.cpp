@@ -54,6 +54,7 @@ void Worker::start(Batch batch) {
     starts_.push_back(bytes_.size());
   }
   work_ = Settlement{std::move(batch)};
+  given_ = now();
   feed();
   if (!has_answered_ && !was_reminded_) remind_at_ = now() + reminder_after;
   pass_over_unwritable();
@@ -214,6 +215,7 @@ void Worker::hand_back() {
     work_->begun = unanswered(os::unread_bytes(input_.get()));
   report_.settlements.push_back(std::move(*work_));
   work_.reset();
+  took_ = now() - given_;
   deadline_ = remind_at_ = never;
 }
 

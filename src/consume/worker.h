@@ -15,6 +15,7 @@ struct WorkerRules {
   Format format;
   std::size_t batch = 1;
   std::optional<Duration> task_timeout;
+  bool may_claim_ahead = false;  // There is no other queue whose task could be overtaken.
 };
 
 class Worker {
@@ -24,6 +25,8 @@ class Worker {
 
   [[nodiscard]] bool is_free() const { return input_ && answers_ && !work_ && !stopped_; }
   [[nodiscard]] bool is_running() const { return process_.is_running(); }
+
+  [[nodiscard]] Duration last_batch_took() const { return took_; }
 
   void start(Batch batch);
   void wait_on(os::Wait& wait) const;
@@ -65,6 +68,8 @@ class Worker {
   bool was_reminded_ = false;
   int false_starts_ = 0;
   Backoff restarts_{50ms, 1s};
+  Time given_;
+  Duration took_ = Duration::max();
   Time launched_;
   Time launch_at_{};
   Time remind_at_ = never;

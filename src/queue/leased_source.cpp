@@ -12,9 +12,6 @@ constexpr Duration longest_quiet = 5s;
 // Frequent, so that a consumer that is draining soon knows who is alive.
 constexpr Duration longest_between_renewals = 1s;
 
-// A claim made ahead decided priority then, so it must not wait for a sink that has slowed down.
-constexpr Duration longest_ahead = 50ms;
-
 bool includes(const Group& group, const Queue* queue) {
   return std::ranges::find(group, queue) != group.end();
 }
@@ -117,9 +114,9 @@ Batch LeasedSource::accept(Claim& claim, Taken taken, Demand demand) {
   suspects_.reset();
   turns_.served(last_served_, taken.count);
   // Before the tasks are read, so that the server has work while they are.
-  if (demand.soon > 0) {
+  if (demand.soon > 0 && !taken.has_history()) {
     ahead_ = send_claim(turns_.order(), demand.soon);
-    ahead_until_ = now() + longest_ahead;
+    ahead_until_ = now() + demand.within;
   }
   try {
     for (const Queue& queue : queues_) {
@@ -163,6 +160,7 @@ void LeasedSource::settle(Settlement settlement) {
 
 // The latest claim first, so that the earliest task ends up at the head.
 void LeasedSource::send_verdicts(bool simple_too) {
+  if (now() >= ahead_until_) cancel_ahead();
   const bool needed = !doubtful_.empty() || !std::ranges::all_of(unsent_, &Verdict::simple);
   if (needed) cancel_ahead();
   if (!needed && !simple_too) return;
@@ -174,7 +172,6 @@ void LeasedSource::send_verdicts(bool simple_too) {
 }
 
 std::vector<std::string> LeasedSource::maintain() {
-  if (now() >= ahead_until_) cancel_ahead();
   send_verdicts(true);
   renew_if_due();
   // A busy consumer still releases what is due and recovers what is abandoned. An idle one looks,

@@ -14,7 +14,7 @@ namespace {
 
 using redis::Command;
 
-constexpr std::size_t tasks_per_batch = 1000;
+constexpr std::size_t tasks_per_batch = 4000;  // A script can take under 8,000.
 
 // Each flush of --unique searches the queue, so it waits a little for company, within bounds.
 constexpr Duration unique_patience = 20ms;

@@ -121,11 +121,11 @@ TEST_F(Proxied, APushWithALostReplyIsNotResent) {
   proxy_.inject_at("LPUSH", Link::drop_replies);
   fails("tq push -u $PROXY q a", 3, "the outcome is unknown for 1 more");
   prints("tq pop -a q", "a\n");
-  proxy_.inject_at("\r\n3000\r\n", Link::drop_replies);
-  fails("seq 9000 >in; tq push -u $PROXY q <in", 3,
-        "2000 tasks are in; the outcome is unknown for 1000 more, as far as line 3000; resume at "
-        "line 2001");
-  prints("tq pop -a q", sequence(1, 3000));
+  proxy_.inject_at("\r\n8000\r\n", Link::drop_replies);
+  fails("seq 20000 >in; tq push -u $PROXY q <in", 3,
+        "4000 tasks are in; the outcome is unknown for 4000 more, as far as line 8000; resume at "
+        "line 4001");
+  prints("tq pop -a q", sequence(1, 8000));
 }
 
 TEST_F(Proxied, AClaimWithALostReplyIsPutBack) {

@@ -40,6 +40,17 @@ TEST_F(Standalone, AWorkerThatDiesMidBatchFailsOneTaskAndIsRestarted) {
          "exit status 9, with no answer on descriptor 3\\nboom\t4\n");
 }
 
+TEST_F(Standalone, AQuickWorkerIsStillGivenTheMostUrgentTaskNext) {
+  const std::string each =
+      "echo $t; [ $t != 900 ] || { tq push $URGENT urgent; sleep 0.01; }; echo ok >&3";
+  for (const std::string& script : {"URGENT='--front q' " + worker("--drain", each),
+                                    "URGENT=q " + worker("--drain low", each)}) {
+    const std::string queue = contains(script, "low") ? "low" : "q";
+    prints(cat("seq 1000 | tq push ", queue, "; ", script),
+           sequence(1, 900) + "urgent\n" + sequence(901, 1000));
+  }
+}
+
 TEST_F(Standalone, AWorkerMayRetireBetweenTasks) {
   prints("seq 20 | tq push q; " + worker("--drain --batch 3", "echo $t; echo ok >&3; exit 0"),
          sequence(1, 20));

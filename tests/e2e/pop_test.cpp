@@ -124,10 +124,25 @@ TEST_F(Standalone, ATaskLargerThanThePipeIsWholeOrQueued) {
 }
 
 TEST_F(Standalone, AParentMayWaitForPopBeforeItReads) {
-  prints(
-      "tq push q a b; mkfifo pipe; exec 5<>pipe; tq pop q >&5; tq pop q >&5; head -n 2 <&5; counts "
-      "q",
-      "a\nb\n0 0 0 0\n");
+  prints("tq push q a b; mkfifo pipe; exec 5<>pipe; tq pop q >&5; tq pop q >&5; head -n 2 <&5",
+         "a\nb\n");
+  comes_to_print("counts q", "0 0 0 0\n");
+}
+
+TEST_F(Standalone, APopThatNobodyReadsKeepsItsTask) {
+  prints("tq push q a; mkfifo pipe; exec 5<>pipe; (exec 5<&- tq pop q >pipe); counts q",
+         "0 1 0 0\n");
+  comes_to_print("redis lrange q 0 -1", "a\n");
+}
+
+TEST_F(Standalone, ASocketPairIsPacedLikeAPipe) {
+  write_file(path("parent.py"), R"py(import socket, subprocess
+ours, theirs = socket.socketpair()
+pop = subprocess.Popen(['tq', 'pop', '-a', 'q'], stdout=theirs)
+print(ours.recv(100).decode(), end='')
+ours.close()
+pop.wait())py");
+  prints("seq 100 | tq push q; python3 parent.py; tq pop -a q", sequence(1, 100));
 }
 
 TEST_F(Standalone, ALeaseIsRenewedWhileTheReaderIsSlow) {

@@ -29,8 +29,8 @@ TEST_P(Anywhere, FilesSurviveRawAndJson) {
 
 TEST_P(Anywhere, ManyLinesKeepTheirOrder) {
   prints("seq 25000 | tq push q; tq pop -a q", sequence(1, 25000));
-  prints("tq push q 3001; seq 3000 | tq push --front q; tq push --front q -- -1 0; tq pop -a q",
-         sequence(-1, 3001));
+  prints("tq push q 9001; seq 9000 | tq push --front q; tq push --front q -- -1 0; tq pop -a q",
+         sequence(-1, 9001));
 }
 
 TEST_F(Standalone, LinesAreReadAsPeopleSaveThem) {
