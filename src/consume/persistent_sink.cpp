@@ -14,7 +14,7 @@ PersistentSink::PersistentSink(WorkerRules rules, std::size_t jobs)
 Demand PersistentSink::demand() const {
   const auto worker = std::ranges::find_if(workers_, &Worker::is_free);
   if (worker == workers_.end()) return {};
-  const bool is_quick = rules_.may_claim_ahead && worker->last_batch_took() < 200us;
+  const bool is_quick = rules_.may_claim_ahead && worker->is_quick();
   return {rules_.batch, is_quick ? rules_.batch : 0, 1ms};
 }
 

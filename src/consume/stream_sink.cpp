@@ -92,6 +92,7 @@ void StreamSink::finish() {
   const std::size_t written = tasks_within(outlet_.written());
   const std::size_t delivered = tasks_within(outlet_.end());
   printed_ += delivered;
+  os::expect_quick_events(now() - started_ < os::moment);
   if (!outlet_.has_reader() || printed_ >= printed_singly)
     size_.observe(delivered, bytes_.size(), now() - started_);
   report().settlements.push_back(

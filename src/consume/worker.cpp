@@ -215,7 +215,8 @@ void Worker::hand_back() {
     work_->begun = unanswered(os::unread_bytes(input_.get()));
   report_.settlements.push_back(std::move(*work_));
   work_.reset();
-  took_ = now() - given_;
+  quick_ = now() - given_ < os::moment;
+  os::expect_quick_events(quick_);
   deadline_ = remind_at_ = never;
 }
 

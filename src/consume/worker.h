@@ -26,7 +26,7 @@ class Worker {
   [[nodiscard]] bool is_free() const { return input_ && answers_ && !work_ && !stopped_; }
   [[nodiscard]] bool is_running() const { return process_.is_running(); }
 
-  [[nodiscard]] Duration last_batch_took() const { return took_; }
+  [[nodiscard]] bool is_quick() const { return quick_; }
 
   void start(Batch batch);
   void wait_on(os::Wait& wait) const;
@@ -69,7 +69,7 @@ class Worker {
   int false_starts_ = 0;
   Backoff restarts_{50ms, 1s};
   Time given_;
-  Duration took_ = Duration::max();
+  bool quick_ = false;
   Time launched_;
   Time launch_at_{};
   Time remind_at_ = never;

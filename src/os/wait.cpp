@@ -7,7 +7,23 @@
 namespace tq::os {
 namespace {
 
+bool looks_first = false;
+
+// Looking in vain may mean that the peer needs this very core, so it is then left off for a while.
+bool look(std::span<pollfd> fds, Time deadline) {
+  static int waits_to_skip = 0;
+  const Time end = now() + moment / 2;
+  if (!looks_first || deadline < end || --waits_to_skip > 0) return false;
+  waits_to_skip = 0;
+  while (now() < end) {
+    if (poll(fds.data(), fds.size(), 0) > 0) return true;
+  }
+  waits_to_skip = 32;
+  return false;
+}
+
 bool poll_until(std::span<pollfd> fds, Time deadline) {
+  if (look(fds, deadline)) return true;
   int found = 0;
   do {
     // Linux lets a poll run over by 0.1%, so a long one stops short and then waits the rest.
@@ -20,6 +36,8 @@ bool poll_until(std::span<pollfd> fds, Time deadline) {
 }
 
 }  // namespace
+
+void expect_quick_events(bool quick) { looks_first = quick; }
 
 void Wait::block() {
   poll_until(watched_, deadline_);

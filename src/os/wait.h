@@ -9,6 +9,12 @@
 
 namespace tq::os {
 
+// A peer that answers within this is worth looking for without going to sleep.
+inline constexpr Duration moment = 200us;
+
+// While set, every wait starts with such a look, as waking can take longer than the event itself.
+void expect_quick_events(bool quick);
+
 class Wait {
  public:
   // Errors and hang-ups end the wait whatever the events.
