@@ -14,8 +14,10 @@ constexpr std::size_t read_size = std::size_t{128} << 10U;
 constexpr std::size_t largest_json_record = 2 * largest_task;
 
 std::string_view trimmed(std::string_view line) {
-  line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t")));
-  return line.substr(0, line.find_last_not_of(" \t") + 1);
+  const auto is_blank = [](char byte) { return byte == ' ' || byte == '\t'; };
+  while (!line.empty() && is_blank(line.front())) line.remove_prefix(1);
+  while (!line.empty() && is_blank(line.back())) line.remove_suffix(1);
+  return line;
 }
 
 std::string describe(Framing framing, std::uint64_t position) {
@@ -96,18 +98,23 @@ std::optional<std::string_view> Splitter::task_in_line(std::string_view line) {
   if (position_ == 1 && line.starts_with(byte_order_mark))
     line.remove_prefix(byte_order_mark.size());
   if (line.ends_with('\r')) line.remove_suffix(1);
-  if (line.empty()) return std::nullopt;
+  const std::string_view content = trimmed(line);
+  if (content.empty()) return std::nullopt;
+  if (position_ == 1 && finished_ && contains(line, "\r")) {
+    throw Error(Fault::data,
+                R"(the input has CRs and no LF; if they end its lines, use tr '\r' '\n', )",
+                "and if not, --file -");
+  }
   if (framing_ == Framing::json) {
-    if (trimmed(line).empty()) return std::nullopt;
     try {
       return parse_json_record(line, unescaped_);
     } catch (const Error& error) {
       throw Error(Fault::data, "line ", position_, ": ", error.what());
     }
   }
-  if (!gave_task_ && (trimmed(line) == "{" || trimmed(line) == "[")) {
+  if (!gave_task_ && (content == "{" || content == "[")) {
     throw Error(
-        Fault::data, "the input starts with a lone ", quote(trimmed(line)),
+        Fault::data, "the input starts with a lone ", quote(content),
         ", like JSON spread over lines; use --file - for one task, or jq -c for one a line");
   }
   return line;

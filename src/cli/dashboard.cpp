@@ -92,7 +92,10 @@ std::vector<Column> Dashboard::columns(Rows rows, std::size_t trend_cells) const
                            row.paused ? Style::alarm : Style::plain});
   }
   std::vector<Column> all{names, column_of(fields[0], rows), trends, in, out, empty};
-  for (const Field& field : std::span(fields).subspan(1)) all.push_back(column_of(field, rows));
+  static constexpr std::array<std::string_view, fields.size()> short_titles{"", "RUN", "DELAY",
+                                                                            "FAIL", "CONS"};
+  for (std::size_t i = 1; i < fields.size(); ++i)
+    all.emplace_back(column_of(fields[i], rows)).title = short_titles[i];
   return all;
 }
 
@@ -110,7 +113,7 @@ std::vector<std::string> Dashboard::draw(std::size_t width, std::size_t height) 
   };
   cut_names(std::max<std::size_t>(width / 3, 5));
   for (const std::string_view title :
-       {"CONSUMERS", "DELAYED", "RUNNING", "IN/s", "FAILED", "OUT/s", "TREND", "EMPTY"}) {
+       {"CONS", "DELAY", "RUN", "IN/s", "FAIL", "OUT/s", "TREND", "EMPTY"}) {
     if (width_of(shown) > width)
       std::erase_if(shown, [&](const Column& column) { return column.title == title; });
   }

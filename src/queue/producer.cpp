@@ -109,27 +109,23 @@ Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniquenes
       chosen.push_back(&items[seen]);
       bytes += items[seen].task.size();
     }
-    std::size_t pushed = 0;
-    // Tasks that are all there already must have reached the replicas too.
-    if (!chosen.empty() || rules_.replicas > 0) {
-      if (uniqueness != nullptr) uniqueness->keep();
-      send(script_for(chosen, uniqueness), chosen.size(), items[seen - 1].position);
-      const redis::Reply reply = receive();
-      receipt_.unknown = 0;
-      if (reply[0].text == "unlocked") break;
-      if (reply[0].text == "arrived" && uniqueness != nullptr) {
-        for (const redis::Value& task : reply[1].items) uniqueness->exclude(task.text);
-        continue;
-      }
-      pushed = std::min(reply[1].count(), chosen.size());
+    // Even with none chosen: tasks that are there already must have reached the replicas too.
+    send(script_for(chosen, uniqueness), chosen.size(), items[seen - 1].position);
+    const redis::Reply reply = receive();
+    receipt_.unknown = 0;
+    if (reply[0].text == "unlocked") break;
+    if (uniqueness != nullptr) uniqueness->keep();
+    if (uniqueness != nullptr && reply[0].text == "arrived") {
+      for (const redis::Value& task : reply[1].items) uniqueness->exclude(task.text);
+      continue;
     }
-    const bool fitted = pushed == chosen.size();
-    if (!fitted) seen = static_cast<std::size_t>(chosen[pushed] - items.data());
+    const std::size_t pushed = reply[1].count();
+    if (pushed < chosen.size()) seen = static_cast<std::size_t>(chosen[pushed] - items.data());
     receipt_.pushed += pushed;
     receipt_.skipped += seen - pushed;
     if (seen > 0) receipt_.settled_through = items[seen - 1].position;
     items = items.subspan(seen);
-    if (fitted) continue;
+    if (pushed == chosen.size()) continue;
     if (rules_.wait_for_room) break;
     throw Error(Fault::full, quote(queue_.name()), " is full, at --max-length ",
                 rules_.max_length.value_or(0), "; add --wait to wait for room");

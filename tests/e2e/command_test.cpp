@@ -13,7 +13,7 @@ TEST_P(Anywhere, ACommandGetsItsTaskThreeWays) {
 }
 
 TEST_F(Standalone, ATaskStaysText) {
-  out("tq push q '$(touch x); rm y' $'\\e]0;title\\a\\nforged'; touch y");
+  out(R"(tq push q '$(touch x); rm y' $'\e]0;title\a\nforged'; touch y)");
   const Result result =
       sh(R"(tq watch q -v --drain -- sh -c 'printf "%s|%s\n" "$1" "$TQ_TASK"' sh {})");
   EXPECT_TRUE(result.out.starts_with("$(touch x); rm y|$(touch x); rm y\n"));

@@ -17,7 +17,7 @@ class Proxied : public Standalone {
 TEST_F(Standalone, ARefusedPushWritesNothing) {
   out("redis set text a; redis acl setuser reader on '>pw' '~*' +@read");
   fails("tq push text a", 3, "not a list");
-  fails("tq push -u ${TQ_URL/\\/\\//\\/\\/reader:pw@} q a", 3, "'lpush'");
+  fails("tq push q a -u redis://reader:pw@" + server_.port().address(), 3, "'lpush'");
   fails("tq push -u $TQ_URL/9999 q a", 3, "out of range");
   const Port nowhere;
   server_.call({"REPLICAOF", "127.0.0.1", cat(nowhere.number())});

@@ -34,13 +34,14 @@ TEST_P(Anywhere, ManyLinesKeepTheirOrder) {
 }
 
 TEST_F(Standalone, LinesAreReadAsPeopleSaveThem) {
-  prints(R"(printf '\xef\xbb\xbfa\r\n\r\n\n b \t\r\nc\rd\nlast' | tq push q; tq pop -a0 q)",
+  prints(R"(printf '\xef\xbb\xbfa\r\n\r\n\n \t\n b \t\r\nc\rd\nlast' | tq push q; tq pop -a0 q)",
          "a\0 b \t\0c\rd\0last\0"s);
   prints(R"(printf 'a\r\n\0\0b' | tq push -0 q; tq pop -a0 q)", "a\r\n\0\0b\0"s);
 }
 
 TEST_F(Standalone, AmbiguousInputIsRefusedWithTheWayOut) {
   fails(R"(printf 'a\0b\0' | tq push q)", 4, "use -0");
+  fails(R"(printf 'a\rb\r' | tq push q)", 4, "CRs and no LF");
   fails("echo a | iconv -t UTF-16 | tq push q", 4, "UTF-16");
   fails(R"(printf '\n{\r\n"a": 1\n}\n' | tq push q)", 4, "jq -c");
   fails(R"(echo '[{"task":"a"}]' | tq push --json q)", 4, "jq -c '.[]'");

@@ -49,7 +49,7 @@ Port::Port(bool with_bus) {
   throw std::runtime_error("no free port");
 }
 
-Server::Server(std::string settings, Mode mode) : port_(mode == Mode::cluster), mode_(mode) {
+Server::Server(const std::string& settings, Mode mode) : port_(mode == Mode::cluster), mode_(mode) {
   std::string common = cat(mode == Mode::tls ? "port 0\ntls-port " : "port ", port_.number(),
                            "\nbind 127.0.0.1\nunixsocket ", socket().string(), "\ndir ",
                            folder_.path().string(), "\n");
@@ -69,7 +69,7 @@ void Server::start() {
     throw std::runtime_error("the server did not start: " + process_->out() + process_->err());
 }
 
-std::string Server::call(const Words& command) {
+std::string Server::call(const Words& command) const {
   const os::Address address{socket()};
   redis::Connection connection(address, os::connect_to(address, patience), std::nullopt, patience);
   redis::Command request(command.front());
@@ -80,7 +80,7 @@ std::string Server::call(const Words& command) {
   return flatten(connection.call(request));
 }
 
-std::uint64_t Server::info(std::string_view field) {
+std::uint64_t Server::info(std::string_view field) const {
   const std::string text = call({"INFO", "all"});
   const std::size_t at = text.find(cat("\n", field));
   return at == std::string::npos ? 0 : std::stoull(text.substr(at + field.size() + 2));

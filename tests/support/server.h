@@ -29,17 +29,17 @@ class Server {
  public:
   enum class Mode { plain, tls, cluster, sentinel };
 
-  explicit Server(std::string settings = {}, Mode mode = Mode::plain);
+  explicit Server(const std::string& settings = {}, Mode mode = Mode::plain);
 
   void start();
   void kill() { process_.reset(); }
   void signal(int number) { process_->signal(number); }
 
   // The reply as text, with one line for each item of an array. Logs in with `password`.
-  std::string call(const Words& command);
+  std::string call(const Words& command) const;  // NOLINT(modernize-use-nodiscard): often a write.
 
   // A number from INFO.
-  std::uint64_t info(std::string_view field);
+  [[nodiscard]] std::uint64_t info(std::string_view field) const;
 
   [[nodiscard]] const Port& port() const { return port_; }
   [[nodiscard]] std::string url() const { return "redis://" + port_.address(); }
