@@ -125,10 +125,9 @@ class Watch final : public Action {
     if (!persistent_)
       return std::make_unique<consume::CommandSink>(std::move(program), jobs_, task_timeout_);
     format.alone = format.terminal = false;
-    const bool may_claim_ahead = invocation.operands.words.size() == 1 && !options_.at_most_once;
+
     return std::make_unique<consume::PersistentSink>(
-        consume::WorkerRules{std::move(program), format, batch_, task_timeout_, may_claim_ahead},
-        jobs_);
+        consume::WorkerRules{std::move(program), format, batch_, task_timeout_}, jobs_);
   }
 
   ConsumerOptions options_;

@@ -10,12 +10,8 @@ PersistentSink::PersistentSink(WorkerRules rules, std::size_t jobs)
     workers_.emplace_back(rules_, Process(children_, slot), report());
 }
 
-// A command that answers about as fast as the server would spend half its time waiting for it.
 Demand PersistentSink::demand() const {
-  const auto worker = std::ranges::find_if(workers_, &Worker::is_free);
-  if (worker == workers_.end()) return {};
-  const bool is_quick = rules_.may_claim_ahead && worker->is_quick();
-  return {rules_.batch, is_quick ? rules_.batch : 0, 1ms};
+  return {std::ranges::any_of(workers_, &Worker::is_free) ? rules_.batch : 0};
 }
 
 void PersistentSink::start(Batch batch) {

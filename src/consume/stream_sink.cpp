@@ -28,7 +28,7 @@ StreamSink::StreamSink(Format format, std::optional<std::size_t> fixed_batch,
 Demand StreamSink::demand() const {
   if (batch_) return {};
   if (fixed_batch_) return {*fixed_batch_};
-  return {size_.next(), size_.next() >= keeping_up ? size_.next() : 0, 50ms};
+  return {size_.next(), size_.next() >= keeping_up ? size_.next() : 0};
 }
 
 void StreamSink::start(Batch batch) {

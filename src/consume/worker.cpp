@@ -215,8 +215,7 @@ void Worker::hand_back() {
     work_->begun = unanswered(os::unread_bytes(input_.get()));
   report_.settlements.push_back(std::move(*work_));
   work_.reset();
-  quick_ = now() - given_ < os::moment;
-  os::expect_quick_events(quick_);
+  os::expect_quick_events(now() - given_ < os::moment);
   deadline_ = remind_at_ = never;
 }
 

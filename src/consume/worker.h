@@ -15,7 +15,6 @@ struct WorkerRules {
   Format format;
   std::size_t batch = 1;
   std::optional<Duration> task_timeout;
-  bool may_claim_ahead = false;  // There is no other queue whose task could be overtaken.
 };
 
 class Worker {
@@ -25,8 +24,6 @@ class Worker {
 
   [[nodiscard]] bool is_free() const { return input_ && answers_ && !work_ && !stopped_; }
   [[nodiscard]] bool is_running() const { return process_.is_running(); }
-
-  [[nodiscard]] bool is_quick() const { return quick_; }
 
   void start(Batch batch);
   void wait_on(os::Wait& wait) const;
@@ -69,7 +66,6 @@ class Worker {
   int false_starts_ = 0;
   Backoff restarts_{50ms, 1s};
   Time given_;
-  bool quick_ = false;
   Time launched_;
   Time launch_at_{};
   Time remind_at_ = never;

@@ -12,6 +12,9 @@ constexpr Duration longest_quiet = 5s;
 // Frequent, so that a consumer that is draining soon knows who is alive.
 constexpr Duration longest_between_renewals = 1s;
 
+// A claim made ahead decided priority then, so it must not wait for a sink that has slowed down.
+constexpr Duration longest_ahead = 50ms;
+
 bool includes(const Group& group, const Queue* queue) {
   return std::ranges::find(group, queue) != group.end();
 }
@@ -114,9 +117,9 @@ Batch LeasedSource::accept(Claim& claim, Taken taken, Demand demand) {
   suspects_.reset();
   turns_.served(last_served_, taken.count);
   // Before the tasks are read, so that the server has work while they are.
-  if (demand.soon > 0 && !taken.has_history()) {
+  if (demand.soon > 0) {
     ahead_ = send_claim(turns_.order(), demand.soon);
-    ahead_until_ = now() + demand.within;
+    ahead_until_ = now() + longest_ahead;
   }
   try {
     for (const Queue& queue : queues_) {

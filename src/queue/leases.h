@@ -42,8 +42,6 @@ struct Taken {
   Hold hold;
   std::size_t count;
   redis::Reply reply;
-
-  [[nodiscard]] bool has_history() const { return !reply[3].text.empty(); }
 };
 struct Abandoned {
   const Queue* queue;

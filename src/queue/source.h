@@ -18,7 +18,6 @@ struct Demand {
   // For a sink that is keeping up: how many to request now for the next claim, which may then
   // return that many whatever it asks for.
   std::size_t soon = 0;
-  Duration within{};  // After this long, those are put back, and the choice is made afresh.
 };
 
 // Tasks of one queue, in order.

@@ -84,7 +84,7 @@ def run():
         for name, link in (("TLS", tls), ("Unix socket", unix_socket), ("cluster", cluster), ("`--local`", local)):
             with link() as to:
                 measure(f"`push`, {name}", f"tq {to} push q <lines", ":", f"tq {to} pop -a q | cmp - lines")
-                measure(f"`pop --all`, {name}", f"tq {to} pop -a q >out", f"rm out; tq {to} push q <lines", PRINTED)
+                measure(f"`pop --all`, {name}", f"tq {to} pop -a q >out", f"rm -f out; tq {to} push q <lines", PRINTED)
     sizes = {10: "10 B", 1024: "1 KiB", 2**20: "1 MiB"}
     heading("Milliseconds", *(f"{count:,} of {sizes[size]}" for size, count in LOADS))
     for name, times in results.items():

@@ -41,8 +41,7 @@ TEST_F(Standalone, AWorkerThatDiesMidBatchFailsOneTaskAndIsRestarted) {
 }
 
 TEST_F(Standalone, AQuickWorkerIsStillGivenTheMostUrgentTaskNext) {
-  const std::string each =
-      "echo $t; [ $t != 900 ] || { tq push $URGENT urgent; sleep 0.01; }; echo ok >&3";
+  const std::string each = "echo $t; [ $t != 900 ] || tq push $URGENT urgent; echo ok >&3";
   for (const std::string& script : {"URGENT='--front q' " + worker("--drain", each),
                                     "URGENT=q " + worker("--drain low", each)}) {
     const std::string queue = contains(script, "low") ? "low" : "q";
