@@ -33,6 +33,7 @@ std::string_view unmarked(std::string_view word) {
   const std::string_view name = word.substr(0, word.starts_with("--") ? name_end : 2);
   throw Error(Fault::usage, "unknown option ", quote(cat(name, name == word ? "" : "...")),
               "; see tq ", subcommand, subcommand.empty() ? "" : " ", "--help",
+              subcommand.empty() ? ", or put it after the command" : "",
               subcommand == "push" ? ", or put -- before a task that starts with a dash" : "",
               subcommand == "watch" ? ", or put -- before the command" : "");
 }

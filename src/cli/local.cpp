@@ -37,7 +37,11 @@ class Local final : public Action {
       if (now() > deadline)
         throw Error(Fault::refused, "the local server has not stopped; see server.log beside ",
                     server.address().host);
-      os::Fd socket = connection ? os::Fd() : os::connect_to_path(server.address().host, 1s);
+      if (connection && connection->is_usable()) continue;
+      os::Fd socket = os::connect_to_path(server.address().host, 1s);
+      if (socket && connection)
+        throw Error(Fault::refused,
+                    "a tq that is still running has started the server again; stop that first");
       if (!socket) continue;
       redis::Command shutdown("SHUTDOWN");
       connection.emplace(server.address(), std::move(socket), std::nullopt, 1s).send(shutdown);

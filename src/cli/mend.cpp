@@ -7,6 +7,7 @@
 #include "cli/queue_names.h"
 #include "cli/subcommand.h"
 #include "os/signals.h"
+#include "queue/census.h"
 
 namespace tq::cli {
 namespace {
@@ -57,7 +58,7 @@ class Requeue final : public Action {
     if (target.name() == queue.name() && selection_.match.empty() &&
         selection_.limit == queue::unlimited) {
       invocation.grammar.refuse({"--waiting"},
-                                "alone would change nothing; add --to, --match or -n");
+                                "would move every task to where it is; add --to, --match or -n");
     }
     redis::Client client(invocation.server.settings());
     check_on_server(client, {target});
@@ -129,6 +130,13 @@ class SetPaused final : public Action {
     const queue::Queues queues = queues_named(invocation.operands.all());
     redis::Client client(invocation.server.settings());
     check_on_server(client, queues);
+    for (const queue::Queue& queue : queues) {
+      const queue::Counts counts = queue::count_tasks(client, {queue.name()}).front();
+      if (!counts.is_in_use() && contains(queue.name(), "*"))
+        throw Error(Fault::usage, "there is no queue ", quote(queue.name()),
+                    "; only stats takes globs");
+      if (!counts.paused && !paused_) say(cat(queue.name(), " was not paused"));
+    }
     for (const queue::Queue& queue : queues) set_paused(client, queue, paused_);
     return Exit::done;
   }

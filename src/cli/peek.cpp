@@ -46,6 +46,7 @@ class Peek final : public Action {
     grammar.number("-n,--count", selection_.limit, 1, "Up to N tasks (10)");
     grammar.choice("-a,--all", selection_.limit, queue::unlimited, "All of them");
     grammar.text("--match", "TEXT", selection_.match, "Only tasks that contain this text");
+    grammar.choice("--waiting", selection_.state, State::waiting, "Waiting tasks (the default)");
     grammar.choice("--running", selection_.state, State::running,
                    "Running tasks: since when, and who has them");
     grammar.choice("--delayed", selection_.state, State::delayed,
@@ -57,7 +58,7 @@ class Peek final : public Action {
   Exit run(const Invocation& invocation) override {
     const Grammar& grammar = invocation.grammar;
     grammar.at_most_one_of({"--count", "--all"});
-    grammar.at_most_one_of({"--running", "--delayed", "--failed"});
+    grammar.at_most_one_of({"--waiting", "--running", "--delayed", "--failed"});
     if (grammar.given("--raw") && !grammar.given("--count") && !grammar.given("--all"))
       selection_.limit = 1;
     format_ = output_.format(grammar, selection_.limit);

@@ -15,9 +15,10 @@ using redis::Command;
 std::optional<std::string_view> likely_meaning(const std::string& name) {
   if (name.find_first_not_of("0123456789") == std::string::npos)
     return "for a count use -n, and for a time -t";
-  const bool is_path = name.starts_with('/') || name.starts_with("./") || name.starts_with("../") ||
-                       name.starts_with("~/") ||
-                       (contains(name, "/") && access(name.c_str(), F_OK) == 0);
+  const bool is_path =
+      name.starts_with('/') || name.starts_with("./") || name.starts_with("../") ||
+      name.starts_with("~/") ||
+      (name.find_first_of("/.") != std::string::npos && access(name.c_str(), F_OK) == 0);
   if (is_path || name == "{}") return "a command goes after --, as in tq watch QUEUE -- COMMAND {}";
   return std::nullopt;
 }

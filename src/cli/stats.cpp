@@ -15,6 +15,11 @@ namespace {
 
 using queue::Counts;
 
+std::string_view obstacle_in(const Counts& row) {
+  if (row.paused) return "; it is paused";
+  return row.consumers == 0 ? "; no tq is watching it" : "";
+}
+
 class Stats final : public Action {
  public:
   void declare(Grammar& grammar) override {
@@ -103,7 +108,7 @@ class Stats final : public Action {
     for (const Counts& row : rows) {
       if (waited && row.unfinished() > 0)
         complain(row.name, " still has ", counted(row.unfinished(), "task"),
-                 " to do, and the time is up");
+                 " to do, and the time is up", obstacle_in(row));
       if (max_waiting_ && row.waiting > *max_waiting_)
         complain(row.name, " has ", row.waiting, " waiting, over --max-waiting ", *max_waiting_);
       if (max_failed_ && row.failed > *max_failed_)

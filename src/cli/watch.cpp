@@ -99,6 +99,8 @@ class Watch final : public Action {
       grammar.refuse({"--batch", "--null", "--raw", "--json", "--with-queue"},
                      "is for printing or for --persistent; a command gets one task, as it is");
     }
+    if (!grammar.given("--retries"))
+      grammar.refuse({"--backoff"}, "is the pause before a retry, and so needs --retries");
     if (persistent_)
       grammar.refuse({"--raw"},
                      "cannot keep a --persistent command's tasks apart; use -0 or --json");

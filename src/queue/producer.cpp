@@ -174,7 +174,8 @@ redis::Reply Producer::receive() {
   if (copies.is_error()) throw Error(Fault::refused, "cannot wait for replicas: ", copies.text);
   if (copies.count() < rules_.replicas) {
     throw Error(Fault::refused, "the primary took the tasks, but only ", copies.integer, " of ",
-                counted(rules_.replicas, "replica"), " confirmed them in ", format_duration(time));
+                counted(rules_.replicas, "replica"), " confirmed them in ", format_duration(time),
+                ", so pushing them again can repeat them");
   }
   return reply;
 }

@@ -11,9 +11,6 @@ struct Kind {
   std::string_view advice;
 };
 
-constexpr std::string_view give_password =
-    "give the password in --password-file, the URL or $TQ_PASSWORD";
-
 constexpr auto kinds = std::to_array<Kind>({
     {"LOADING", Fault::busy, "try again when it has finished"},
     {"BUSY", Fault::busy, "try again later"},
@@ -28,8 +25,7 @@ constexpr auto kinds = std::to_array<Kind>({
     {"READONLY", Fault::read_only, "connect to the primary"},
     {"WRONGTYPE", Fault::refused, "that key is not a list, so choose another name for the queue"},
     {"OOM", Fault::refused, "drain some queues, or raise the server's maxmemory"},
-    {"NOAUTH", Fault::refused, give_password},
-    {"ERR Protocol error: unauthenticated", Fault::refused, give_password},
+
     {"ERR Protocol error: invalid bulk", Fault::refused, "raise the server's proto-max-bulk-len"},
     {"WRONGPASS", Fault::refused, "check the user and the password"},
     {"NOPERM", Fault::refused, "grant it in the user's ACL, with ~tq:* for tq's own keys"},
@@ -39,6 +35,11 @@ constexpr auto kinds = std::to_array<Kind>({
 }  // namespace
 
 Error refusal(std::string_view reply, std::string_view key) {
+  if (reply.starts_with("NOAUTH") || reply.starts_with("ERR Protocol error: unauthenticated")) {
+    return Error(
+        Fault::refused,
+        "the server needs a password; give it in --password-file, the URL or $TQ_PASSWORD");
+  }
   // Redis 6.2 puts a script's line number and a dash before the real error.
   if (const std::size_t at = reply.find(": -");
       at != std::string_view::npos && contains(reply.substr(0, at), "@user_script")) {

@@ -20,8 +20,12 @@ class Manual : public Standalone {
 };
 
 TEST_F(Manual, TheReadmeWorksAsTyped) {
-  EXPECT_TRUE(contains(run_blocks("README.md"), "exit status 1\tnobody\n"));
-  prints("head -n 2 sent; counts mail", "new@example.com\nuser1@example.com\n0 0 0 0\n");
+  const std::string printed = run_blocks("README.md");
+  for (const char* part :
+       {"mailing new@example.com\nmailing user1@", "exit status 1\tnobody\n", "mailing ada@"}) {
+    EXPECT_TRUE(contains(printed, part)) << printed;
+  }
+  prints("counts mail", "0 0 0 0\n");
 }
 
 TEST_F(Manual, TheManPageIsCleanAndItsExamplesWork) {

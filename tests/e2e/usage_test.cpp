@@ -28,6 +28,8 @@ TEST_F(Standalone, SlipsAreCaughtBeforeAnythingChanges) {
       {"tq pop q --jsno", "unknown option '--jsno'"},
       {"tq watch q ./cmd", "a command goes after --"},
       {"tq watch q echo {}", "a command goes after --"},
+      {"touch work.py; tq watch q python3 work.py", "a command goes after --"},
+      {"tq pause 'q*'", "only stats takes globs"},
       {"tq watch q --", "no command after --"},
       {"tq watch q -j 2", "needs a command"},
       {"tq watch q --batch 2 -- true", "--persistent"},
@@ -87,6 +89,15 @@ TEST_F(Private, TasksOutliveAStopAndAKill) {
   out("TQ_URL=local tq push q b");
   kill(pid_in(".local/state/tq/server.pid"), SIGKILL);
   comes_to_print("tq --local peek q", "a\nb\n");
+}
+
+TEST_F(Private, AConsumerStartsItAgain) {
+  const auto watch = start("exec tq --local watch q -n 1");
+  comes_to_print("tq --local stats --field consumers q", "1\n");
+  const Result stop = sh("tq local stop");
+  EXPECT_TRUE(stop.status == 0 || contains(stop.err, "stop that first")) << stop.err;
+  out("tq --local push q a");
+  EXPECT_EQ(watch->wait().out, "a\n");
 }
 
 TEST_F(Private, ItWorksUnderCronAndKeepsNoDescriptor) {
