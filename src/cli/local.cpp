@@ -3,6 +3,7 @@
 
 #include "cli/subcommand.h"
 #include "redis/client.h"
+#include "redis/refusal.h"
 
 namespace tq::cli {
 namespace {
@@ -37,6 +38,8 @@ class Local final : public Action {
       if (now() > deadline)
         throw Error(Fault::refused, "the local server has not stopped; see server.log beside ",
                     server.address().host);
+      if (const auto reply = connection ? connection->poll() : std::nullopt)
+        throw redis::refusal(reply->text);
       if (connection && connection->is_usable()) continue;
       os::Fd socket = os::connect_to_path(server.address().host, 1s);
       if (socket && connection)

@@ -101,9 +101,11 @@ end
 
 -- Records ------------------------------------------------------------------------------------
 
-local function make_record(time, id, index, failures, deaths, consumer, reason, task)
-  return string.format('1 %.0f %s.%05d %d %d %s %d ', time, id, index, failures, deaths, consumer,
-    #reason) .. reason .. task
+-- Returns a function from a position and a task to its record.
+local function record_maker(time, id, failures, deaths, consumer, reason)
+  local before = string.format('1 %.0f %s.', time, id)
+  local after = string.format(' %d %d %s %d ', failures, deaths, consumer, #reason) .. reason
+  return function(index, task) return before .. string.format('%05d', index) .. after .. task end
 end
 
 -- Returns the task, its failures, its deaths and the record's time.

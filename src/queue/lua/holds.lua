@@ -30,8 +30,9 @@ local function put_back(q, hold, keep, death)
       local task, failures, deaths = tasks[index - first + 1], history(index)
       if death then deaths = deaths + 1 end
       if death and deaths >= DEATHS_ALLOWED then
-        fail(q, death.time, make_record(death.time, death.id, index, failures, deaths,
-          death.consumer, deaths .. ' consumers died while running it', task))
+        local reason = deaths .. ' consumers died while running it'
+        local make = record_maker(death.time, death.id, failures, deaths, death.consumer, reason)
+        fail(q, death.time, make(index, task))
         death.failed = death.failed + 1
       else
         remember(q, task, failures, deaths)

@@ -24,10 +24,10 @@ if count > 0 and delay < 0 then
   call(ARGV[1], q.list, unpack(ARGV, FIRST_TASK, FIRST_TASK + count - 1))
 elseif count > 0 then
   local time, scored = server_time() + delay, {}
-  local score = string.format('%.0f', time)
+  local score, make = string.format('%.0f', time), record_maker(time, ARGV[5], 0, 0, ARGV[6], '')
   for i = 1, count do
     scored[2 * i - 1] = score
-    scored[2 * i] = make_record(time, ARGV[5], i, 0, 0, ARGV[6], '', ARGV[FIRST_TASK + i - 1])
+    scored[2 * i] = make(i, ARGV[FIRST_TASK + i - 1])
   end
   schedule(q, q.delayed, time, scored)
 end

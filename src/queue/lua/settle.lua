@@ -18,7 +18,7 @@ for i = 4, #ARGV, 3 do
   if task then
     local failures, deaths = history(index)
     local time = now + math.max(pause, 0)
-    local record = make_record(time, id, index, failures + 1, deaths, consumer, reason, task)
+    local record = record_maker(time, id, failures + 1, deaths, consumer, reason)(index, task)
     if pause < 0 then fail(q, time, record) else schedule(q, q.retries, time, {time, record}) end
     done = done - 1
   end
