@@ -115,7 +115,7 @@ TEST_F(Standalone, PurgeAsksOnATerminal) {
 TEST_F(Standalone, PurgeMissesNothingBesideProducersAndConsumers) {
   out("seq 200000 | sed '0~100s/$/ bad/' | tq push q");
   const auto watch = start("exec tq watch q --batch 3");
-  const auto push = start("seq 200001 210000 | xargs -n 20 tq push q");
+  const auto push = start("seq 200001 210000 | xargs -n 200 tq push q");
   await("the consumer", [&] { return !watch->out().empty(); });
   out("tq purge q -y --match bad");
   push->wait();

@@ -37,7 +37,7 @@ class Faults : public Workload {
   void deal(Blow blow) {
     switch (blow) {
       case Blow::kill: any_consumer().process->signal(SIGKILL); break;
-      case Blow::stop: any_consumer().process->signal(SIGSTOP); break;
+      case Blow::stop: stop(any_consumer()); break;
       case Blow::terminate: terminate(any_consumer()); break;
       case Blow::crash_server:
         server_.kill();
@@ -49,9 +49,16 @@ class Faults : public Workload {
     }
   }
 
+  static void stop(Consumer& consumer) {
+    consumer.stopped = true;
+    consumer.process->signal(SIGSTOP);
+  }
+
   void heal() {
     proxy_.heal();
-    for (Consumer& consumer : consumers()) consumer.process->signal(SIGCONT);
+    for (Consumer& consumer : consumers()) {
+      if (std::exchange(consumer.stopped, false)) consumer.process->signal(SIGCONT);
+    }
   }
 
   // Exit 3 is right for one that found the server down at its start or its end.
@@ -72,6 +79,8 @@ class Faults : public Workload {
 };
 
 TEST_F(Faults, NoTaskIsLost) {
+  // The leak checker stops a process as it exits, and hangs if a SIGCONT cancels that.
+  set("LSAN_OPTIONS", "detect_leaks=0");
   const std::vector blows{Blow::kill,         Blow::kill, Blow::stop,  Blow::terminate,
                           Blow::crash_server, Blow::cut,  Blow::stall, Blow::drop_replies};
   EXPECT_EQ(endure(blows, "--lease 500ms", setting("TQ_FAULTS", 120)).lost, 0U);

@@ -85,10 +85,7 @@ void Workload::let_work() {
 
 Audit Workload::audit() {
   while (!producers_.empty()) collect_oldest_producer();
-  for (Consumer& consumer : consumers_) {
-    consumer.process->signal(SIGCONT);
-    terminate(consumer);
-  }
+  for (Consumer& consumer : consumers_) terminate(consumer);
   for (Consumer& consumer : consumers_) consumer.process->wait();
   comes_to_print("tq watch --release-only --drain high low; tq stats --field running high low",
                  "0\n");

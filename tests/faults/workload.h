@@ -18,6 +18,7 @@ class Workload : public Shell {
     std::string script;
     std::unique_ptr<Process> process{};
     bool terminated = false;
+    bool stopped = false;
   };
 
   // One of each kind. Each records a task in the file `done` before it reports success.

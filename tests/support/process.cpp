@@ -119,7 +119,9 @@ void Process::signal(int number) {
 
 Result Process::wait(Duration limit) {
   if (!eventually([this] { return !is_running(); }, limit))
-    throw std::runtime_error("a process hangs; its stderr: " + err());
+    throw std::runtime_error(
+        cat("a process hangs: ", printable(read_file(cat("/proc/", pid_, "/cmdline"))), "\n",
+            read_file(cat("/proc/", pid_, "/stat")), err()));
   return {status_.value_or(-1), out(), err()};
 }
 
