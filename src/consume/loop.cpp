@@ -10,6 +10,9 @@ namespace {
 
 constexpr Duration longest_backoff = 1h;
 
+// timeout(1) signals the process and then its group, which is one request and not two.
+constexpr Duration signal_echo = 2ms;
+
 // One more death would fail a task in this batch, so no other may run beside it and share the
 // blame.
 bool is_on_last_chance(const Batch& batch) {
@@ -39,17 +42,19 @@ class Loop {
 
  private:
   void take_signals() {
-    if (wait_.ready(signals_.fd())) {
-      while (const auto number = signals_.take()) {
-        if (outcome_.signal) give_up_at_ = now();
-        if (!outcome_.signal && in_hand_ > 0 && plan_.rides_out_outages) {
-          say(cat("stopping; waiting up to ", format_duration(plan_.grace), " for ",
-                  counted(in_hand_, "task"), ", or for a second signal"));
-        }
-        outcome_.signal = outcome_.signal.value_or(*number);
-        stop();
-      }
+    const auto number = wait_.ready(signals_.fd()) ? signals_.take() : std::nullopt;
+    if (!number) return;
+    if (outcome_.signal) {
+      if (now() > signalled_at_ + signal_echo) give_up_at_ = now();
+      return;
     }
+    outcome_.signal = number;
+    signalled_at_ = now();
+    if (in_hand_ > 0) {
+      say(cat("stopping; waiting up to ", format_duration(plan_.grace), " for ",
+              counted(in_hand_, "task"), ", or for a second signal"));
+    }
+    stop();
   }
 
   void take_report() {
@@ -119,8 +124,9 @@ class Loop {
       next_try_ = now() + tries_.next();
       return;
     }
-    if (outage_ && outage_->logged)
+    if (outage_ && outage_->logged) {
       say(cat("the server is back after ", format_duration(now() - outage_->since)));
+    }
     outage_.reset();
     tries_.reset();
   }
@@ -242,6 +248,7 @@ class Loop {
 
   bool stopping_ = false;
   bool server_given_up_ = false;
+  Time signalled_at_;
   Time give_up_at_ = never;
   std::optional<Error> error_;
 };

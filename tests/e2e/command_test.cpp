@@ -222,7 +222,11 @@ TEST_F(Standalone, TheGraceOrASecondSignalPutsTasksBack) {
   comes_to_print("counts q", "2 1 0 0\n");
   hurried->signal(SIGINT);
   comes_to_log(*hurried, "stopping");
-  expect(hurried->stop(SIGINT), 128 + SIGINT);
+  await("the exit", [&] {
+    hurried->signal(SIGINT);
+    return !hurried->is_running();
+  });
+  expect(hurried->wait(), 128 + SIGINT);
   prints("tq watch q --drain -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT'", "a 1\nb 1\nc 1\n");
 }
 
