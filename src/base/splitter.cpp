@@ -95,8 +95,9 @@ void Splitter::check(std::string_view record, std::size_t unchecked_from) const 
 }
 
 std::optional<std::string_view> Splitter::task_in_line(std::string_view line) {
-  if (position_ == 1 && line.starts_with(byte_order_mark))
+  if (position_ == 1 && line.starts_with(byte_order_mark)) {
     line.remove_prefix(byte_order_mark.size());
+  }
   if (line.ends_with('\r')) line.remove_suffix(1);
   const std::string_view content = trimmed(line);
   if (content.empty()) return std::nullopt;

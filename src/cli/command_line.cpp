@@ -75,8 +75,9 @@ Exit run(std::vector<std::string_view> words) {
     os::print(line.wants_help ? help_for(line) : "tq " TQ_VERSION "\n");
     return Exit::done;
   }
-  if (line.subcommand == nullptr)
+  if (line.subcommand == nullptr) {
     throw Error(Fault::usage, "name a command, such as push, pop, watch or stats; see tq --help");
+  }
   line.grammar.at_most_one_of({"--url", "--local"});
   return line.action->run({line.grammar, std::move(operands), line.server});
 }

@@ -37,16 +37,18 @@ class Candidates {
   explicit Candidates(std::string_view prefix) : prefix_(prefix) {}
 
   void offer(std::string_view word, std::string_view description = {}) const {
-    if (word.starts_with(prefix_) && printable(word) == word)
+    if (word.starts_with(prefix_) && printable(word) == word) {
       os::print(cat(word, "\t", description, "\n"));
+    }
   }
 
   void offer_queues(const ServerOptions& server) const {
     static_cast<void>(std::signal(SIGALRM, [](int /*number*/) { _exit(0); }));
     alarm(1);
     redis::Settings settings = server.settings();
-    if (settings.url.kind == redis::Url::Kind::local)
+    if (settings.url.kind == redis::Url::Kind::local) {
       settings.url = redis::parse_url(redis::unix_url(os::LocalServer().address().host));
+    }
     redis::Client client(std::move(settings));
     client.never_wait();
     for (const std::string& name : queue::discover(client, prefix_)) offer(name);
@@ -87,11 +89,13 @@ Exit complete(std::string_view line_so_far) {
   if (pending != nullptr && pending->placeholder != "QUEUE") {
     for (const std::string_view choice : pending->choices) candidates.offer(choice);
   } else if (words.back().starts_with('-') && !after_dashes) {
-    for (const Option& option : line.grammar.options())
+    for (const Option& option : line.grammar.options()) {
       candidates.offer(option.long_name(), option.help);
+    }
   } else if (!line.name) {
-    for (const Subcommand& subcommand : subcommands())
+    for (const Subcommand& subcommand : subcommands()) {
       candidates.offer(subcommand.name, subcommand.summary);
+    }
   } else if (line.subcommand != nullptr) {
     offer_operands(line, pending, candidates);
   }

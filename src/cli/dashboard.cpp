@@ -63,8 +63,9 @@ std::string Dashboard::sparkline(const Samples& samples, std::size_t cells) {
   const std::uint64_t peak = std::max<std::uint64_t>(
       1, std::ranges::max_element(first, samples.end(), {}, &Sample::waiting)->waiting);
   std::string line(cells - std::min(cells, samples.size()), ' ');
-  for (auto sample = first; sample != samples.end(); ++sample)
+  for (auto sample = first; sample != samples.end(); ++sample) {
     line += bars[(sample->waiting * 7 + peak - 1) / peak];
+  }
   return line;
 }
 
@@ -94,8 +95,9 @@ std::vector<Column> Dashboard::columns(Rows rows, std::size_t trend_cells) const
   std::vector<Column> all{names, column_of(fields[0], rows), trends, in, out, empty};
   static constexpr std::array<std::string_view, fields.size()> short_titles{"", "RUN", "DELAY",
                                                                             "FAIL", "CONS"};
-  for (std::size_t i = 1; i < fields.size(); ++i)
+  for (std::size_t i = 1; i < fields.size(); ++i) {
     all.emplace_back(column_of(fields[i], rows)).title = short_titles[i];
+  }
   return all;
 }
 
@@ -114,8 +116,9 @@ std::vector<std::string> Dashboard::draw(std::size_t width, std::size_t height) 
   cut_names(std::max<std::size_t>(width / 3, 5));
   for (const std::string_view title :
        {"CONS", "DELAY", "RUN", "IN/s", "FAIL", "OUT/s", "TREND", "EMPTY"}) {
-    if (width_of(shown) > width)
+    if (width_of(shown) > width) {
       std::erase_if(shown, [&](const Column& column) { return column.title == title; });
+    }
   }
   // What is left over goes to the names, and then to the trend.
   const std::size_t name_cells = shown[0].width() + width - std::min(width, width_of(shown));
@@ -125,8 +128,9 @@ std::vector<std::string> Dashboard::draw(std::size_t width, std::size_t height) 
     shown[2] = columns(rows, std::min(longest_trend, shortest_trend + width - width_of(shown)))[2];
   }
   std::vector<std::string> lines = lay_out(shown);
-  if (rows.size() < rows_.size())
+  if (rows.size() < rows_.size()) {
     lines.push_back(cut_to(cat("and ", rows_.size() - rows.size(), " more"), width));
+  }
   lines.resize(std::min(lines.size(), height));
   return lines;
 }

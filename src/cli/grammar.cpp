@@ -41,8 +41,9 @@ std::string_view unmarked(std::string_view word) {
 void apply(Option& option, const CLI::Option& parsed) {
   for (std::string value : parsed.results()) {
     try {
-      if (option.placeholder.empty() && value.starts_with(mark))
+      if (option.placeholder.empty() && value.starts_with(mark)) {
         throw Error(Fault::usage, "takes no value");
+      }
       // CLI11 takes even a word like --a=b as the value of the option before it.
       if (value.starts_with("--") && contains(value, "=")) value.erase(value.find('=') + 1, 1);
       option.apply(unmarked(value));
@@ -117,8 +118,9 @@ Operands Grammar::parse(std::span<const std::string_view> words, std::string_vie
         (option.placeholder.empty() ? app.add_flag(names) : app.add_option(names))->take_all());
   }
   std::vector<std::string> last_first;
-  for (auto word = operands.words.rbegin(); word != operands.words.rend(); ++word)
+  for (auto word = operands.words.rbegin(); word != operands.words.rend(); ++word) {
     last_first.push_back(marked(*word));
+  }
   try {
     app.parse(last_first);
   } catch (const CLI::ParseError&) {
@@ -144,8 +146,9 @@ void Grammar::at_most_one_of(Names names) const {
   std::string_view first;
   for (const std::string_view name : names) {
     if (!given(name)) continue;
-    if (!first.empty())
+    if (!first.empty()) {
       throw Error(Fault::usage, first, " and ", name, " cannot be used together; choose one");
+    }
     first = name;
   }
 }
@@ -172,10 +175,11 @@ std::uint64_t Grammar::to_number(std::string_view text, std::uint64_t least, std
 
 Duration Grammar::to_duration(std::string_view text, Duration least) {
   const auto duration = parse_duration(text);
-  if (!duration)
+  if (!duration) {
     throw Error(Fault::usage,
                 "needs a duration such as 250ms, 1.5s, 10m or 1h30m, up to 36500d, not ",
                 show_word(text));
+  }
   if (*duration < least) throw Error(Fault::usage, "must be at least ", format_duration(least));
   return *duration;
 }

@@ -39,8 +39,9 @@ std::string help_for(const CommandLine& line) {
       "         tq --local watch urgent mail -- ./send-mail {}\n\n"
       "Usage: tq COMMAND [OPTION...]\n"
       "Prioritized task queues on Redis. Queues named first are served first.\n\nCommands:\n";
-  for (const Subcommand& subcommand : subcommands())
+  for (const Subcommand& subcommand : subcommands()) {
     text += row(subcommand.name, 10, subcommand.summary);
+  }
   return text + ending;
 }
 

@@ -45,8 +45,9 @@ void paint(const Dashboard& dashboard, const std::string& trouble) {
                       ? cut_to(cat(format_time(wall_now()).substr(11, 8), " UTC, q quits"), width)
                       : styled(cut_to(printable(trouble), width), Style::alarm));
   std::string frame = "\x1b[H";
-  for (const std::string& line : lines)
+  for (const std::string& line : lines) {
     frame += cat(&line == lines.data() ? "" : "\n", "\x1b[K", line);
+  }
   // From the next line, as erasing from the cursor would take a full line's last cell with it.
   os::print(frame + (lines.size() < height ? "\n\x1b[J" : ""));
 }

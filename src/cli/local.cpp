@@ -12,8 +12,9 @@ class Local final : public Action {
  public:
   Exit run(const Invocation& invocation) override {
     const std::vector<std::string_view> words = invocation.operands.all();
-    if (words.size() != 1 || (words[0] != "url" && words[0] != "stop"))
+    if (words.size() != 1 || (words[0] != "url" && words[0] != "stop")) {
       throw Error(Fault::usage, "write tq local url or tq local stop");
+    }
     invocation.grammar.refuse({"--url"},
                               "names another server; tq local is only about the private one");
     const os::LocalServer server;
@@ -35,16 +36,19 @@ class Local final : public Action {
     const Time deadline = now() + 30s;
     std::optional<redis::Connection> connection;
     for (; server.is_running(); std::this_thread::sleep_for(2ms)) {
-      if (now() > deadline)
+      if (now() > deadline) {
         throw Error(Fault::refused, "the local server has not stopped; see server.log beside ",
                     server.address().host);
-      if (const auto reply = connection ? connection->poll() : std::nullopt)
+      }
+      if (const auto reply = connection ? connection->poll() : std::nullopt) {
         throw redis::refusal(reply->text);
+      }
       if (connection && connection->is_usable()) continue;
       os::Fd socket = os::connect_to_path(server.address().host, 1s);
-      if (socket && connection)
+      if (socket && connection) {
         throw Error(Fault::refused,
                     "a tq that is still running has started the server again; stop that first");
+      }
       if (!socket) continue;
       redis::Command shutdown("SHUTDOWN");
       connection.emplace(server.address(), std::move(socket), std::nullopt, 1s).send(shutdown);

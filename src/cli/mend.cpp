@@ -132,9 +132,10 @@ class SetPaused final : public Action {
     check_on_server(client, queues);
     for (const queue::Queue& queue : queues) {
       const queue::Counts counts = queue::count_tasks(client, {queue.name()}).front();
-      if (!counts.is_in_use() && contains(queue.name(), "*"))
+      if (!counts.is_in_use() && contains(queue.name(), "*")) {
         throw Error(Fault::usage, "there is no queue ", quote(queue.name()),
                     "; only stats takes globs");
+      }
       if (!counts.paused && !paused_) say(cat(queue.name(), " was not paused"));
     }
     for (const queue::Queue& queue : queues) set_paused(client, queue, paused_);

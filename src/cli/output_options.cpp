@@ -15,8 +15,9 @@ void OutputOptions::declare(Grammar& grammar) {
 Format OutputOptions::format(const Grammar& grammar, std::uint64_t tasks) const {
   grammar.at_most_one_of({"--null", "--raw", "--json"});
   grammar.at_most_one_of({"--raw", "--with-queue"});
-  if (tasks != 1)
+  if (tasks != 1) {
     grammar.refuse({"--raw"}, "cannot keep several tasks apart; use -n 1, -0 or --json");
+  }
   Format format = format_;
   format.alone = tasks == 1;
   format.terminal = isatty(STDOUT_FILENO) == 1;

@@ -59,8 +59,9 @@ class Peek final : public Action {
     const Grammar& grammar = invocation.grammar;
     grammar.at_most_one_of({"--count", "--all"});
     grammar.at_most_one_of({"--waiting", "--running", "--delayed", "--failed"});
-    if (grammar.given("--raw") && !grammar.given("--count") && !grammar.given("--all"))
+    if (grammar.given("--raw") && !grammar.given("--count") && !grammar.given("--all")) {
       selection_.limit = 1;
+    }
     format_ = output_.format(grammar, selection_.limit);
     // On a terminal a newline is escaped, and there is no program to mislead.
     format_.alone = format_.alone || format_.terminal;
@@ -69,8 +70,9 @@ class Peek final : public Action {
     check_on_server(client, queues);
     for (const queue::Queue& queue : queues) {
       if (!peek(client, queue, selection_,
-                [&](std::span<const Record> records) { return print(queue, records); }))
+                [&](std::span<const Record> records) { return print(queue, records); })) {
         break;
+      }
     }
     return Exit::done;
   }

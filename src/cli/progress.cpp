@@ -22,9 +22,10 @@ void Progress::show(std::uint64_t tasks) {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
   shown_ = isatty(STDERR_FILENO) == 1 && (foreground <= 0 || foreground == getpgrp());
   next_ = shown_ ? now() + 100ms : never;
-  if (shown_)
+  if (shown_) {
     os::write_all(STDERR_FILENO,
                   cat(clear_line, "tq: ", verb_, " ", counted(tasks, "task"), " so far"));
+  }
 }
 
 }  // namespace tq::cli

@@ -30,8 +30,9 @@ void check_task_file(const std::string& path) {
                             ? fstat(STDIN_FILENO, &status) == 0
                             : stat(path.c_str(), &status) == 0 && access(path.c_str(), R_OK) == 0;
   if (!readable) throw Error(Fault::data, "cannot read ", quote(path), ": ", os::last_error());
-  if (S_ISDIR(status.st_mode))
+  if (S_ISDIR(status.st_mode)) {
     throw Error(Fault::data, quote(path), " is a folder; name each file with its own --file");
+  }
   if (static_cast<std::size_t>(status.st_size) > largest_task) refuse_as_too_large(quote(path));
 }
 
@@ -47,12 +48,14 @@ class Feeder {
       await_input(fd);
       const std::span<char> space = splitter.space();
       const ssize_t bytes = read(fd, space.data(), space.size());
-      if (bytes < 0 && errno != EAGAIN)
+      if (bytes < 0 && errno != EAGAIN) {
         throw Error(Fault::data, "cannot read the input: ", os::last_error());
+      }
       if (bytes > 0) splitter.filled(static_cast<std::size_t>(bytes));
       if (bytes == 0) splitter.end_input();
-      while (const auto task = splitter.next())
+      while (const auto task = splitter.next()) {
         producer_.add(*task, position > 0 ? position : splitter.position());
+      }
     }
   }
 
@@ -128,11 +131,13 @@ class Push final : public Action {
       stopped = error;
     }
     const queue::Receipt& receipt = producer.receipt();
-    if (stopped)
+    if (stopped) {
       throw Error(stopped->fault(), stopped->what(), "; ", account(receipt, !tasks.empty()));
-    if (verbose_)
+    }
+    if (verbose_) {
       say(cat("pushed ", counted(receipt.pushed, "task"), " to ", queue.name(), ", skipped ",
               receipt.skipped));
+    }
     return Exit::done;
   }
 
@@ -142,16 +147,19 @@ class Push final : public Action {
     grammar.at_most_one_of({"--front", "--delay"});
     if (!rules_.max_length) grammar.refuse({"--wait"}, "waits for room, and so needs --max-length");
     if (rules_.max_length == 0) grammar.refuse({"--wait"}, "would never end with --max-length 0");
-    if (!tasks.empty())
+    if (!tasks.empty()) {
       grammar.refuse({"--null", "--json", "--file"},
                      "cannot be used with tasks as arguments; leave one out");
+    }
     for (std::size_t i = 0; i < tasks.size(); ++i) {
-      if (tasks[i].empty())
+      if (tasks[i].empty()) {
         throw Error(Fault::usage, "task ", i + 1,
                     " is empty; is a variable unset? Nothing was pushed");
+      }
     }
-    if (std::count(files_.begin(), files_.end(), "-") > 1)
+    if (std::count(files_.begin(), files_.end(), "-") > 1) {
       throw Error(Fault::usage, "--file - can be read only once");
+    }
     for (const std::string& path : files_) check_task_file(path);
   }
 
@@ -160,8 +168,9 @@ class Push final : public Action {
     for (std::size_t i = 0; i < tasks.size(); ++i) producer.add(tasks[i], i + 1);
     if (!tasks.empty()) return;
     Feeder feeder(client, producer);
-    for (std::size_t i = 0; i < files_.size(); ++i)
+    for (std::size_t i = 0; i < files_.size(); ++i) {
       feeder.feed(open_task_file(files_[i]).get(), Framing::raw, i + 1);
+    }
     if (files_.empty()) feeder.feed(STDIN_FILENO, framing_);
   }
 

@@ -13,8 +13,9 @@ namespace {
 using redis::Command;
 
 std::optional<std::string_view> likely_meaning(const std::string& name) {
-  if (name.find_first_not_of("0123456789") == std::string::npos)
+  if (name.find_first_not_of("0123456789") == std::string::npos) {
     return "for a count use -n, and for a time -t";
+  }
   const bool is_path =
       name.starts_with('/') || name.starts_with("./") || name.starts_with("../") ||
       name.starts_with("~/") ||
@@ -27,10 +28,12 @@ std::optional<std::string_view> likely_meaning(const std::string& name) {
 
 void check_name(std::string_view name) {
   if (name.empty()) throw Error(Fault::usage, "a queue name is empty; is a variable unset?");
-  if (queue::parse_own_key(name))
+  if (queue::parse_own_key(name)) {
     throw Error(Fault::usage, quote(name), " is one of tq's own keys; name the queue itself");
-  if (redis::has_known_scheme(name))
+  }
+  if (redis::has_known_scheme(name)) {
     throw Error(Fault::usage, "a queue name is a server's URL; put --url before it");
+  }
 }
 
 queue::Queues queues_named(std::span<const std::string_view> names) {
@@ -38,16 +41,18 @@ queue::Queues queues_named(std::span<const std::string_view> names) {
   queue::Queues queues;
   for (const std::string_view name : names) {
     check_name(name);
-    if (std::ranges::find(queues, name, &queue::Queue::name) == queues.end())
+    if (std::ranges::find(queues, name, &queue::Queue::name) == queues.end()) {
       queues.emplace_back(name);
+    }
   }
   return queues;
 }
 
 queue::Queue only_queue(std::span<const std::string_view> names) {
-  if (names.size() > 1)
+  if (names.size() > 1) {
     throw Error(Fault::usage, "name one queue, not also ", show_word(names[1]),
                 "; to choose tasks, use --match");
+  }
   return queues_named(names).front();
 }
 
@@ -66,9 +71,10 @@ void check_on_server(redis::Client& client, const queue::Queues& queues) {
     const std::string& name = queues[i].name();
     const redis::Reply type = client.receive(types[i]);
     if (type.text == "list") continue;
-    if (type.text != "none")
+    if (type.text != "none") {
       throw Error(Fault::refused, quote(name), " is a ", type.text,
                   ", not a list; choose another name for the queue");
+    }
     if (const auto advice = likely_meaning(name);
         i > 0 && advice && !has_own_keys(client, queues[i])) {
       throw Error(Fault::usage, "there is no queue ", quote(name), "; ", *advice);

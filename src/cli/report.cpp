@@ -63,8 +63,9 @@ std::string as_metrics(Rows rows) {
   const auto family = [&](std::string_view metric, std::string_view meaning, auto value) {
     text += cat("# HELP ", metric, " ", meaning, "\n# TYPE ", metric,
                 metric.ends_with("_total") ? " counter\n" : " gauge\n");
-    for (const Counts& row : rows)
+    for (const Counts& row : rows) {
       text += cat(metric, "{queue=\"", label_value(row.name), "\"} ", row.*value, "\n");
+    }
   };
   for (const Field& field : fields) family(field.metric, field.meaning, field.value);
   family("tq_paused", "1 if the queue is paused.", &Counts::paused);

@@ -16,20 +16,23 @@ std::string read_password(const std::string& path) {
       os::opened(open(path.c_str(), O_RDONLY | O_CLOEXEC), "the file named by --password-file");
   std::string content;
   for (std::string_view bytes;
-       content.size() <= longest_password_file && !(bytes = os::read_available(file)).empty();)
+       content.size() <= longest_password_file && !(bytes = os::read_available(file)).empty();) {
     content += bytes;
+  }
   std::string_view text = content;
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   text.remove_prefix(std::min(text.size(), text.find_first_not_of("\r\n")));
   text = text.substr(0, text.find_last_not_of("\r\n") + 1);
   std::string_view problem;
-  if (contains(text, "\n") || content.size() > longest_password_file)
+  if (contains(text, "\n") || content.size() > longest_password_file) {
     problem = "holds more than one line";
+  }
   if (text.find('\0') != std::string_view::npos) problem = "is UTF-16 or binary";
   if (text.empty()) problem = "is empty or unreadable";
-  if (!problem.empty())
+  if (!problem.empty()) {
     throw Error(Fault::usage, "the file named by --password-file ", problem,
                 "; it must hold just the password, in UTF-8");
+  }
   return cat(text);
 }
 
@@ -67,8 +70,9 @@ redis::Url ServerOptions::chosen_url() const {
       throw Error(Fault::usage, "in $", name, ", ", error.what());
     }
   }
-  if (!empty_variable.empty())
+  if (!empty_variable.empty()) {
     throw Error(Fault::usage, "$", empty_variable, " is empty; set it to a URL, or unset it");
+  }
   return redis::parse_url("redis://127.0.0.1:6379");
 }
 
@@ -83,16 +87,19 @@ redis::Settings ServerOptions::settings() const {
     throw Error(Fault::usage,
                 "a TLS option was given, but the URL is not TLS; start it with rediss://");
   }
-  if (!tls_.key_file.empty() && tls_.certificate_file.empty())
+  if (!tls_.key_file.empty() && tls_.certificate_file.empty()) {
     throw Error(Fault::usage, "--key needs --cert");
+  }
   if (settings.url.kind == redis::Url::Kind::local) return settings;
   redis::Credentials& credentials = settings.url.credentials;
   if (!password_file_.empty()) credentials.password = read_password(password_file_);
-  if (!credentials.password)
+  if (!credentials.password) {
     credentials.password = from_environment({"TQ_PASSWORD", "REDISCLI_AUTH"});
+  }
   // As for redis-cli, a lone word before the @ is the password, unless there is another.
-  if (!credentials.password && !credentials.user.empty())
+  if (!credentials.password && !credentials.user.empty()) {
     credentials.password = std::exchange(credentials.user, {});
+  }
   return settings;
 }
 

@@ -43,9 +43,10 @@ class Stats final : public Action {
     if (view_ == View::live) {
       grammar.refuse({"--max-waiting", "--max-failed", "--min-consumers", "--wait", "--timeout"},
                      "is for scripts, and cannot be used with --live");
-      if (isatty(STDOUT_FILENO) == 0)
+      if (isatty(STDOUT_FILENO) == 0) {
         throw Error(Fault::usage,
                     "--live needs a terminal; for a program, use --json or --prometheus");
+      }
     }
     redis::Client client(invocation.server.settings());
     Roster roster(client, invocation.operands.all(), view_ == View::metrics || view_ == View::live);
@@ -66,9 +67,10 @@ class Stats final : public Action {
 
   void choose_field(std::string_view name) {
     field_ = std::ranges::find(fields, name, &Field::name);
-    if (field_ == fields.end())
+    if (field_ == fields.end()) {
       throw Error(Fault::usage, "needs waiting, running, delayed, failed or consumers, not ",
                   show_word(name));
+    }
     view_ = View::field;
   }
 
@@ -83,9 +85,10 @@ class Stats final : public Action {
           std::ranges::all_of(rows, [](const Counts& row) { return row.unfinished() == 0; });
       if ((over && seemed_over) || now() >= deadline) return rows;
       seemed_over = over;
-      if (!over)
+      if (!over) {
         os::sleep_for(
             std::max<Duration>(0s, std::min(backoff.next() + (now() - start), deadline - now())));
+      }
     }
   }
 
@@ -106,16 +109,20 @@ class Stats final : public Action {
     };
     if (rows.empty() && min_consumers_ > 0) complain("no queue was found, so none has a consumer");
     for (const Counts& row : rows) {
-      if (waited && row.unfinished() > 0)
+      if (waited && row.unfinished() > 0) {
         complain(row.name, " still has ", counted(row.unfinished(), "task"),
                  " to do, and the time is up", obstacle_in(row));
-      if (max_waiting_ && row.waiting > *max_waiting_)
+      }
+      if (max_waiting_ && row.waiting > *max_waiting_) {
         complain(row.name, " has ", row.waiting, " waiting, over --max-waiting ", *max_waiting_);
-      if (max_failed_ && row.failed > *max_failed_)
+      }
+      if (max_failed_ && row.failed > *max_failed_) {
         complain(row.name, " has ", row.failed, " failed, over --max-failed ", *max_failed_);
-      if (row.consumers < min_consumers_)
+      }
+      if (row.consumers < min_consumers_) {
         complain(row.name, " has ", counted(row.consumers, "consumer"), ", under --min-consumers ",
                  min_consumers_);
+      }
     }
     return within;
   }

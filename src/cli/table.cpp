@@ -39,8 +39,9 @@ std::string cut_to(std::string_view text, std::size_t cells) {
   if (cells_in(text) <= cells) return cat(text);
   std::size_t kept = 0;
   std::string_view rest = text;
-  for (std::size_t used = 1; (used += take_character(rest)) <= cells;)
+  for (std::size_t used = 1; (used += take_character(rest)) <= cells;) {
     kept = text.size() - rest.size();
+  }
   return cat(text.substr(0, kept), "…");
 }
 

@@ -29,8 +29,9 @@ Duration parse_rate(std::string_view text) {
 
 std::vector<std::uint64_t> parse_weights(std::string_view text) {
   std::vector<std::uint64_t> weights;
-  for (const std::string_view weight : split(text, ','))
+  for (const std::string_view weight : split(text, ',')) {
     weights.push_back(Grammar::to_number(weight, 1, 100'000));
+  }
   return weights;
 }
 
@@ -69,9 +70,10 @@ class Watch final : public Action {
 
   Exit run(const Invocation& invocation) override {
     const auto& command = invocation.operands.after_dashes;
-    if (command && command->empty())
+    if (command && command->empty()) {
       throw Error(Fault::usage,
                   "there is no command after --; name one, or leave out -- to print the tasks");
+    }
     const queue::Queues queues = queues_named(invocation.operands.words);
     check(invocation.grammar, command.has_value(), queues.size());
     options_.plan.rides_out_outages = true;
@@ -99,18 +101,21 @@ class Watch final : public Action {
       grammar.refuse({"--batch", "--null", "--raw", "--json", "--with-queue"},
                      "is for printing or for --persistent; a command gets one task, as it is");
     }
-    if (!grammar.given("--retries"))
+    if (!grammar.given("--retries")) {
       grammar.refuse({"--backoff"}, "is the pause before a retry, and so needs --retries");
-    if (persistent_)
+    }
+    if (persistent_) {
       grammar.refuse({"--raw"},
                      "cannot keep a --persistent command's tasks apart; use -0 or --json");
+    }
     if (options_.at_most_once) {
       grammar.refuse({"--retries", "--backoff", "--lease", "--rate", "--release-only"},
                      "needs tq's own keys, which --at-most-once does not use");
     }
-    if (options_.role == Role::releaser)
+    if (options_.role == Role::releaser) {
       grammar.refuse({"--count", "--batch", "--weights", "--rate"},
                      "is about taking tasks, which --release-only does not");
+    }
     if (!options_.weights.empty() && options_.weights.size() != queues) {
       throw Error(Fault::usage, "--weights has ", counted(options_.weights.size(), "number"),
                   " for ", counted(queues, "queue"), "; give one for each");
@@ -124,8 +129,9 @@ class Watch final : public Action {
     consume::Braces braces = persistent_ ? consume::Braces::refused : consume::Braces::replaced;
     if (no_replace_) braces = consume::Braces::kept;
     consume::Program program({command->begin(), command->end()}, braces);
-    if (!persistent_)
+    if (!persistent_) {
       return std::make_unique<consume::CommandSink>(std::move(program), jobs_, task_timeout_);
+    }
     format.alone = format.terminal = false;
 
     return std::make_unique<consume::PersistentSink>(

@@ -18,8 +18,9 @@ constexpr std::size_t longest_string = std::size_t{128} << 10U;
 // A file in memory needs no feeding, and cannot deadlock with a command that never reads.
 os::Fd as_input(std::string_view task) {
   os::Fd file = os::opened(memfd_create("task", MFD_CLOEXEC), "a file for the task");
-  if (!os::write_all(file.get(), task))
+  if (!os::write_all(file.get(), task)) {
     throw Error(Fault::usage, "cannot give the command its task: ", os::last_error());
+  }
   lseek(file.get(), 0, SEEK_SET);
   return file;
 }
@@ -59,8 +60,9 @@ std::optional<std::string_view> CommandSink::launch(Job& job, const Batch& batch
   constexpr std::string_view too_long = "it is too long for an argument";
   const std::string_view task = batch.tasks[0];
   const bool is_text = task.size() < longest_string && task.find('\0') == std::string_view::npos;
-  if (!is_text && program_.takes_task_as_argument())
+  if (!is_text && program_.takes_task_as_argument()) {
     return task.size() < longest_string ? "it contains a NUL" : too_long;
+  }
 
   const std::string argument(is_text ? task : "");
   std::vector variables{cat("TQ_QUEUE=", batch.queue->name()),
@@ -122,8 +124,9 @@ Settlement CommandSink::judge(Job& job, const Ending& ending) const {
 void CommandSink::interrupt(std::optional<std::string_view> hold) {
   for (Job& job : jobs_) {
     if (!job.process.is_running() || job.stopped != Job::Stopped::no ||
-        (hold && *hold != job.batch.hold))
+        (hold && *hold != job.batch.hold)) {
       continue;
+    }
     job.stopped = Job::Stopped::interrupted;
     job.deadline = never;
     job.process.stop();

@@ -6,8 +6,9 @@ namespace tq::consume {
 
 PersistentSink::PersistentSink(WorkerRules rules, std::size_t jobs)
     : rules_(std::move(rules)), children_(jobs) {
-  for (std::size_t slot = 0; slot < jobs; ++slot)
+  for (std::size_t slot = 0; slot < jobs; ++slot) {
     workers_.emplace_back(rules_, Process(children_, slot), report());
+  }
 }
 
 Demand PersistentSink::demand() const {

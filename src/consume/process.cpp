@@ -40,8 +40,9 @@ std::string Ending::reason(std::string_view headline) const {
   std::string_view words = last_words;
   // The cut may have fallen inside a character.
   for (int i = 0; i < 3 && !words.empty() && (static_cast<unsigned char>(words[0]) & 0xC0U) == 0x80;
-       ++i)
+       ++i) {
     words.remove_prefix(1);
+  }
   while (words.ends_with('\n')) words.remove_suffix(1);
   return cat(headline, words.empty() ? "" : "\n", words);
 }
@@ -62,8 +63,9 @@ bool Process::start(os::Launch launch) {
 
 void Process::stop() {
   if (!running_ || stage_ != Stage::undisturbed) return;
-  if (children_.signal_group(slot_, SIGTERM))
+  if (children_.signal_group(slot_, SIGTERM)) {
     static_cast<void>(children_.signal_group(slot_, SIGCONT));
+  }
   stage_ = Stage::terminated;
   next_stage_ = now() + time_to_die;
 }

@@ -31,8 +31,9 @@ Program::Program(std::vector<std::string> words, Braces braces)
   for (char** entry = environ; *entry != nullptr; ++entry) {
     std::string_view variable = *entry;
     const std::string_view name = take_until(variable, '=');
-    if (name != "TQ_TASK" && name != "TQ_QUEUE" && name != "TQ_ATTEMPT")
+    if (name != "TQ_TASK" && name != "TQ_QUEUE" && name != "TQ_ATTEMPT") {
       inherited_.push_back(*entry);
+    }
   }
 }
 
@@ -42,8 +43,9 @@ bool Program::takes_task_as_argument() const {
 
 std::vector<const char*> Program::arguments(const char* task) const {
   std::vector<const char*> list;
-  for (const std::string& word : words_)
+  for (const std::string& word : words_) {
     list.push_back(braces_ == Braces::replaced && word == "{}" ? task : word.c_str());
+  }
   list.push_back(nullptr);
   return list;
 }
@@ -61,14 +63,17 @@ Error Program::cannot_start() const {
   const std::string cause = os::last_error();
   std::string_view advice = "check the limits on processes and open files";
   if (error == EACCES) advice = "it must be a file made executable with chmod +x";
-  if (error == ENOEXEC)
+  if (error == ENOEXEC) {
     advice = "a script needs a first line such as #!/bin/sh, with no byte-order mark";
+  }
   if (error == ENOENT) {
     advice = "check the name and $PATH, or write ./NAME for a file here";
-    if (contains(name, " "))
+    if (contains(name, " ")) {
       advice = "there is no shell, so give each word separately, or use sh -c '...'";
-    if (!path_.empty() && access(path_.c_str(), F_OK) == 0)
+    }
+    if (!path_.empty() && access(path_.c_str(), F_OK) == 0) {
       advice = "check its #! line, and that the line does not end in CRLF";
+    }
   }
   return Error(Fault::usage, "cannot run ", quote(name), ": ", cause, "; ", advice);
 }

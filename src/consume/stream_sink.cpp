@@ -64,8 +64,9 @@ void StreamSink::advance(const os::Wait& wait) {
   }
   const os::Outlet::State state = outlet_.advance(wait);
   if (state == os::Outlet::State::sending) {
-    if (outlet_.written() == bytes_.size() && std::exchange(leaves_when_written_, false))
+    if (outlet_.written() == bytes_.size() && std::exchange(leaves_when_written_, false)) {
       os::continue_in_background();
+    }
     return;
   }
   if (state == os::Outlet::State::failed) {
@@ -76,8 +77,9 @@ void StreamSink::advance(const os::Wait& wait) {
   if (state == os::Outlet::State::reader_gone) report().reader_gone = true;
   if (batch_) finish();
   // A reader that has gone cannot use what is left in the pipe.
-  if (state != os::Outlet::State::delivered && !report().settlements.empty())
+  if (state != os::Outlet::State::delivered && !report().settlements.empty()) {
     report().settlements.back().begun = 0;
+  }
 }
 
 void StreamSink::interrupt(std::optional<std::string_view> hold) {
@@ -93,8 +95,9 @@ void StreamSink::finish() {
   const std::size_t delivered = tasks_within(outlet_.end());
   printed_ += delivered;
   os::expect_quick_events(now() - started_ < os::moment);
-  if (!outlet_.has_reader() || printed_ >= printed_singly)
+  if (!outlet_.has_reader() || printed_ >= printed_singly) {
     size_.observe(delivered, bytes_.size(), now() - started_);
+  }
   report().settlements.push_back(
       {.batch = std::move(*batch_), .handled = delivered, .begun = written - delivered});
   batch_.reset();

@@ -124,8 +124,9 @@ std::size_t Worker::unanswered(std::size_t unread) const {
 
 void Worker::accept(std::string_view answer) {
   if (answer.ends_with('\r')) answer.remove_suffix(1);
-  if (answer != "ok")
+  if (answer != "ok") {
     work_->failures.push_back({work_->handled, cat(answer.empty() ? "an empty answer" : answer)});
+  }
   ++work_->handled;
   pass_over_unwritable();
 }
@@ -211,8 +212,9 @@ void Worker::bury(const Ending& ending) {
 }
 
 void Worker::hand_back() {
-  if (work_->handled < work_->batch.tasks.size())
+  if (work_->handled < work_->batch.tasks.size()) {
     work_->begun = unanswered(os::unread_bytes(input_.get()));
+  }
   report_.settlements.push_back(std::move(*work_));
   work_.reset();
   os::expect_quick_events(now() - given_ < os::moment);

@@ -69,8 +69,9 @@ void Children::reap(const Wait& wait) {
   int status = 0;
   for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
     const auto group = std::ranges::find(groups_, pid);
-    if (group != groups_.end())
+    if (group != groups_.end()) {
       statuses_[static_cast<std::size_t>(group - groups_.begin())] = status;
+    }
   }
 }
 

@@ -20,11 +20,13 @@ namespace {
 
 std::string state_home() {
   if (const auto state = environment("XDG_STATE_HOME"); state.starts_with('/')) return cat(state);
-  if (const auto home = environment("HOME"); home.starts_with('/'))
+  if (const auto home = environment("HOME"); home.starts_with('/')) {
     return cat(home, "/.local/state");
+  }
   const passwd* user = getpwuid(geteuid());
-  if (user == nullptr)
+  if (user == nullptr) {
     throw Error(Fault::refused, "--local needs a home folder; set XDG_STATE_HOME");
+  }
   return cat(user->pw_dir, "/.local/state");
 }
 

@@ -32,8 +32,9 @@ int socket_option(int name) {
 Outlet::Outlet() {
   struct stat status {};
   fstat(out, &status);
-  if (S_ISSOCK(status.st_mode))
+  if (S_ISSOCK(status.st_mode)) {
     kind_ = socket_option(SO_DOMAIN) == AF_UNIX ? Kind::local_socket : Kind::socket;
+  }
   if (S_ISFIFO(status.st_mode)) {
     kind_ = Kind::pipe;
     original_size_ = static_cast<std::size_t>(fcntl(out, F_GETPIPE_SZ));
@@ -67,8 +68,9 @@ Outlet::State Outlet::advance_pipe() {
   const std::size_t unread = unread_bytes(out);
   const std::size_t unwritten = bytes_.size() - written_;
   if (hurried_) resize_pipe(original_size_);
-  if (hurried_ && unwritten > 0 && unread + unwritten + PIPE_BUF <= original_size_)
+  if (hurried_ && unwritten > 0 && unread + unwritten + PIPE_BUF <= original_size_) {
     return write_some(unwritten);
+  }
   if (unread > 0) return State::sending;
   read_ = written_;
   if (unwritten == 0) return State::delivered;
@@ -105,8 +107,9 @@ Outlet::State Outlet::write_some(std::size_t most) {
 
 std::size_t Outlet::end() {
   // Another program's bytes in the pipe count as ours: in doubt, a task is not delivered.
-  if (read_ < written_ && kind_ == Kind::pipe)
+  if (read_ < written_ && kind_ == Kind::pipe) {
     read_ = written_ - std::min(written_ - read_, unread_bytes(out));
+  }
   if (read_ < written_ && kind_ == Kind::local_socket) confirm_socket();
   const std::size_t delivered = read_;
   if (locked_) locked_ = lockf(out, F_ULOCK, 0) != 0;

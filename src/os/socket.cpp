@@ -92,8 +92,9 @@ std::string Address::text() const {
 Fd connect_to(const Address& address, Duration timeout) {
   Fd fd = address.port == 0 ? connect_to_path(address.host, timeout)
                             : connect_to_host(address, timeout);
-  if (!fd)
+  if (!fd) {
     throw Error(Fault::unreachable, "cannot connect to ", address.text(), ": ", last_error());
+  }
   return fd;
 }
 

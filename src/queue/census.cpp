@@ -43,11 +43,13 @@ Counts read_counts(redis::Client& client, const std::string& name, const redis::
     if (consumers[i].number() > server_time) ++counts.consumers;
   }
   std::vector<redis::Pending> lengths;
-  for (const redis::Value& hold : next().items)
+  for (const redis::Value& hold : next().items) {
     lengths.push_back(client.send(Command("LLEN").key(hold.text)));
+  }
   // A hold that has ended since had at least one task.
-  for (redis::Pending& length : lengths)
+  for (redis::Pending& length : lengths) {
     counts.running += std::max<std::size_t>(1, client.receive(length).count());
+  }
   return counts;
 }
 
@@ -117,8 +119,9 @@ std::map<std::string, std::int64_t> list_holds(redis::Client& client, const Queu
   const redis::Reply reply =
       client.call(Command("ZRANGE").key(queue.key(Part::leases)).add(0, -1, "WITHSCORES"));
   std::map<std::string, std::int64_t> holds;
-  for (std::size_t i = 0; i < reply.items.size(); i += 2)
+  for (std::size_t i = 0; i < reply.items.size(); i += 2) {
     holds.emplace(reply[i].text, reply[i + 1].number());
+  }
   return holds;
 }
 

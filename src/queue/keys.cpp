@@ -29,8 +29,9 @@ std::string own_key(std::string_view kind, std::string_view tag, std::string_vie
 std::string_view name_of(Part part) { return part_names[static_cast<std::size_t>(part)]; }
 
 Queue::Queue(std::string_view name) : tag_(tag_for(name)), keys_{cat(name)} {
-  for (std::size_t part = 1; part < part_count; ++part)
+  for (std::size_t part = 1; part < part_count; ++part) {
     keys_[part] = own_key(part_names[part], tag_, name);
+  }
 }
 
 std::string Queue::channel() const { return own_key("wake", tag_, name()); }

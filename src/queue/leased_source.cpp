@@ -135,8 +135,9 @@ Batch LeasedSource::accept(Claim& claim, Taken taken, Demand demand) {
 }
 
 void LeasedSource::doubt(Claim& claim) {
-  for (const Queue* queue : claim.group)
+  for (const Queue* queue : claim.group) {
     doubtful_.push_front({{queue, queue->hold_key(claim.hold_name)}});
+  }
 }
 
 void LeasedSource::cancel_ahead() {
@@ -255,8 +256,9 @@ bool LeasedSource::is_drained() {
   std::map<std::string, std::int64_t> unchanged;
   for (const Queue& queue : queues_) {
     for (auto& [key, expiry] : list_holds(client_, queue)) {
-      if (!suspects_ || (suspects_->contains(key) && suspects_->at(key) == expiry))
+      if (!suspects_ || (suspects_->contains(key) && suspects_->at(key) == expiry)) {
         unchanged[key] = expiry;
+      }
     }
   }
   suspects_ = std::move(unchanged);

@@ -42,8 +42,9 @@ void forward(redis::Client& client, const Queue& queue, const std::string& hold,
     const std::size_t first = front ? length : 0;
     const redis::Reply tasks =
         client.call(Command("LRANGE").key(hold).add(first, first + count - 1));
-    if (tasks.items.size() != count)
+    if (tasks.items.size() != count) {
       throw Error(Fault::refused, "the move stalled until its lease ran out");
+    }
     Command push(front ? "RPUSH" : "LPUSH");
     push.key(target.name());
     for (std::size_t i = 0; i < count; ++i) push.add(tasks[front ? count - 1 - i : i].text);

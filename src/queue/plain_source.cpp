@@ -22,8 +22,9 @@ void PlainSource::notice(const os::Wait& wait) {
     empty_ = false;
     if (reply.is_error()) continue;
     const auto queue = std::ranges::find(turns_.order(), reply[0].text, &Queue::name);
-    if (queue != turns_.order().end())
+    if (queue != turns_.order().end()) {
       arrivals_.push_back({*queue, {}, {reply[1].text}, {}, std::move(reply)});
+    }
   }
 }
 
@@ -86,8 +87,9 @@ std::vector<std::string> PlainSource::maintain() {
 // The latest first, so that the earliest ends up at the head.
 void PlainSource::put_back() {
   if (auto ahead = std::exchange(ahead_, std::nullopt)) {
-    if (auto batch = collect(*turns_.order().front(), *ahead))
+    if (auto batch = collect(*turns_.order().front(), *ahead)) {
       arrivals_.push_back(std::move(*batch));
+    }
   }
   for (Batch& batch : std::exchange(arrivals_, {})) returning_.push_front(std::move(batch));
   for (; !returning_.empty(); returning_.pop_front()) {
@@ -99,8 +101,9 @@ void PlainSource::put_back() {
     try {
       client_.call(std::move(push));
     } catch (const Error& error) {
-      if (error.fault() == Fault::reply_lost)
+      if (error.fault() == Fault::reply_lost) {
         returning_.pop_front();  // A second copy would repeat.
+      }
       throw;
     }
   }

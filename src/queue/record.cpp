@@ -6,8 +6,9 @@ namespace tq::queue {
 
 Record parse_record(std::string_view stored) {
   const auto require = [](bool valid) {
-    if (!valid)
+    if (!valid) {
       throw Error(Fault::refused, "a stored record is damaged, or was written by a newer tq");
+    }
   };
   const auto word = [&] {
     require(contains(stored, " ") && !stored.starts_with(' '));

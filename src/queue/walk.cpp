@@ -97,8 +97,9 @@ bool peek(redis::Client& client, const Queue& queue, Selection& selection, const
     const bool is_list = sifting.part == Part::list || sifting.part == Part::inbox;
     const Step step = [&](std::size_t /*matched*/, const redis::Value& items) {
       records.clear();
-      for (const redis::Value& item : items.items)
+      for (const redis::Value& item : items.items) {
         records.push_back(is_list ? Record{item.text} : parse_record(item.text));
+      }
       return visit(records);
     };
     if (!walk(client, queue, sifting, selection.match, selection.limit, step)) return false;

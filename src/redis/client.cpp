@@ -25,8 +25,9 @@ auto Client::persist(Attempt attempt) {
     try {
       return attempt();
     } catch (const Error& error) {
-      if (!waits_ || error.fault() == Fault::reply_lost || now() - start >= patience_for(error))
+      if (!waits_ || error.fault() == Fault::reply_lost || now() - start >= patience_for(error)) {
         throw;
+      }
     }
   }
 }

@@ -21,8 +21,9 @@ std::optional<Redirection> parse_redirection(std::string_view reply, const os::A
   const auto slot = parse_decimal(take_until(reply, ' '));
   const std::size_t colon = reply.rfind(':');
   const auto port = parse_decimal(reply.substr(colon + 1));
-  if (!slot || *slot >= slot_count || !port || *port == 0 || *port > UINT16_MAX)
+  if (!slot || *slot >= slot_count || !port || *port == 0 || *port > UINT16_MAX) {
     return std::nullopt;
+  }
   return Redirection{word == "MOVED", static_cast<Slot>(*slot),
                      announced(reply.substr(0, colon), *port, from)};
 }
@@ -32,10 +33,11 @@ const os::Address& SlotMap::node_for(std::string_view key) const {
 }
 
 std::vector<os::Address> SlotMap::primaries() const {
-  if (!surveyed_)
+  if (!surveyed_) {
     throw Error(
         Fault::refused,
         "this user cannot list the cluster's nodes; name the queues, or grant +cluster|slots");
+  }
   std::vector<os::Address> found;
   for (const auto index : std::set(owners_.begin(), owners_.end())) found.push_back(nodes_[index]);
   return found;
@@ -43,8 +45,9 @@ std::vector<os::Address> SlotMap::primaries() const {
 
 void SlotMap::assign(Slot first, Slot last, const os::Address& node) {
   owners_.resize(slot_count, contact_);
-  if (first <= last && last < slot_count)
+  if (first <= last && last < slot_count) {
     std::fill(&owners_[first], &owners_[last] + 1, index_of(node));
+  }
 }
 
 void SlotMap::survey(Connection& connection) {
@@ -59,8 +62,9 @@ void SlotMap::survey(Connection& connection) {
     for (std::size_t i = 2; i < range.items.size(); ++i) {
       const os::Address node = announced(range[i][0].text, range[i][1].count(), connection.peer());
       index_of(node);
-      if (i == 2)
+      if (i == 2) {
         assign(static_cast<Slot>(range[0].integer), static_cast<Slot>(range[1].integer), node);
+      }
     }
   }
 }
@@ -68,8 +72,9 @@ void SlotMap::survey(Connection& connection) {
 // For a user who may not run CLUSTER, which on Redis 6.2 is @dangerous.
 void SlotMap::survey_by_redirection(Connection& connection) {
   Command probes("PING");
-  for (Slot slot = 0; slot < slot_count; ++slot)
+  for (Slot slot = 0; slot < slot_count; ++slot) {
     probes.then("TYPE").add(cat("tq:probe:{", number_in(slot), "}"));
+  }
   const std::uint64_t first = connection.send(probes).first;
   connection.receive({first, 1});
   for (Slot slot = 0; slot < slot_count; ++slot) {

@@ -78,8 +78,9 @@ std::int64_t Value::number() const {
 }
 
 const Value& Value::operator[](std::size_t index) const {
-  if (index >= items.size())
+  if (index >= items.size()) {
     throw Error(Fault::refused, "the server sent an unexpected reply; is it Redis or Valkey?");
+  }
   return items[index];
 }
 
@@ -96,8 +97,9 @@ void ReplyParser::feed(std::string_view bytes) {
 
 std::optional<Reply> ReplyParser::next() {
   void* finished = nullptr;
-  if (redisReaderGetReply(reader_, &finished) != REDIS_OK || finished == nullptr)
+  if (redisReaderGetReply(reader_, &finished) != REDIS_OK || finished == nullptr) {
     return std::nullopt;
+  }
   return std::exchange(partial_, {});
 }
 

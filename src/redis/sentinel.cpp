@@ -59,8 +59,9 @@ void Sentinels::ask(const os::Address& sentinel) {
   const Reply reply = connection->receive({first, 1});
   const bool subscribed = !connection->receive({first + 1, 2}).is_error();
   if (reply.is_error()) throw Error(Fault::refused, sentinel.text(), " said: ", reply.text);
-  if (reply.is_nil())
+  if (reply.is_nil()) {
     throw Error(Fault::refused, sentinel.text(), " knows no primary named ", quote(service));
+  }
   primary_ = os::Address{cat(reply[0].text), static_cast<std::uint16_t>(reply[1].number())};
   if (subscribed) news_ = connection;
   ask_again_ = now() + (subscribed ? 30s : 100ms);  // A subscription can die without a sign.

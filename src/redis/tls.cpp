@@ -30,9 +30,10 @@ void* find_symbol(const char* name) {
 
 void require(int result, std::string_view option, const std::string& file,
              std::string_view advice = {}) {
-  if (result != 1)
+  if (result != 1) {
     throw Error(Fault::usage, "cannot use ", option, " ", quote(file), ": ",
                 TlsSession::last_error(), advice);
+  }
 }
 
 bool is_ip_address(const std::string& host) {
@@ -54,8 +55,9 @@ TlsContext::TlsContext(const TlsSettings& settings, std::string url_host)
   OPENSSL(OPENSSL_init_ssl)(OPENSSL_INIT_NO_ATEXIT, nullptr);
   context_.reset(OPENSSL(SSL_CTX_new)(OPENSSL(TLS_client_method)()), OPENSSL(SSL_CTX_free));
   SSL_CTX* context = context_.get();
-  if (context == nullptr)
+  if (context == nullptr) {
     throw Error(Fault::refused, "cannot set up TLS: ", TlsSession::last_error());
+  }
   OPENSSL(SSL_CTX_ctrl)(context, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
   OPENSSL(SSL_CTX_ctrl)(context, SSL_CTRL_MODE, SSL_MODE_ENABLE_PARTIAL_WRITE, nullptr);
   // The protocol has its own framing, so a cut stream cannot pass for a whole reply.

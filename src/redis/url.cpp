@@ -71,41 +71,47 @@ os::Address parse_address(std::string_view text, std::uint16_t default_port) {
   const std::string host =
       percent_decoded(bracketed ? text.substr(1, host_end - 2) : text.substr(0, host_end));
   text.remove_prefix(host_end);
-  if (std::ranges::count(text, ':') > 1)
+  if (std::ranges::count(text, ':') > 1) {
     refuse("needs brackets around an IPv6 address, as in redis://[::1]:6379");
+  }
   if (host.empty() || !is_made_of(host, bracketed ? ":.%-_" : ".-_")) {
     refuse("has no valid host; write redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]");
   }
   if (text.empty()) return {host, default_port};
   const auto port = text.starts_with(':') ? parse_decimal(text.substr(1)) : std::nullopt;
-  if (!port || *port == 0 || *port > UINT16_MAX)
+  if (!port || *port == 0 || *port > UINT16_MAX) {
     refuse("has a port that is not a number from 1 to 65535");
+  }
   return {host, static_cast<std::uint16_t>(*port)};
 }
 
 std::uint64_t parse_database(std::string_view path, std::string_view query) {
   if (!query.empty()) {
-    if (!query.starts_with("db=") || contains(query, "&"))
+    if (!query.starts_with("db=") || contains(query, "&")) {
       refuse("has a parameter other than db=N; remove it");
+    }
     if (!path.empty()) refuse("names the database twice; keep one");
     path = query.substr(3);
   } else if (path.empty()) {
     return 0;
   }
   const auto database = parse_decimal(path);
-  if (!database)
+  if (!database) {
     refuse("has a database that is not a number; write /0, or unix:///PATH for a socket");
+  }
   return *database;
 }
 
 Url parse_unix(std::string_view text) {
   Url url;
   if (!text.starts_with('/')) url.credentials = take_credentials(text);
-  if (contains(text.substr(0, text.find("@/") + 1), ":"))
+  if (contains(text.substr(0, text.find("@/") + 1), ":")) {
     refuse("has a password inside its path; write unix://:PASSWORD@/PATH");
+  }
   const std::string path = percent_decoded(take_until(text, '?'));
-  if (!path.starts_with('/') || path.find('\0') != npos)
+  if (!path.starts_with('/') || path.find('\0') != npos) {
     refuse("needs an absolute path, as in unix:///run/redis.sock");
+  }
   url.addresses = {{path}};
   url.database = parse_database({}, text);
   return url;
@@ -119,14 +125,17 @@ Url parse_network(const Scheme& scheme, std::string_view text) {
   std::string_view path = take_until(text, '?');
   const std::string_view hosts = take_until(path, '/');
   if (url.kind == Url::Kind::sentinel) {
-    for (const std::string_view host : split(hosts, ','))
+    for (const std::string_view host : split(hosts, ',')) {
       url.addresses.push_back(parse_address(host, sentinel_port));
+    }
     url.service = percent_decoded(take_until(path, '/'));
-    if (url.service.empty())
+    if (url.service.empty()) {
       refuse("lacks the primary's name; write redis+sentinel://HOST:PORT/NAME");
+    }
   } else {
-    if (contains(hosts, ","))
+    if (contains(hosts, ",")) {
       refuse("lists several hosts; name one node of a cluster, or use redis+sentinel://");
+    }
     url.addresses = {parse_address(hosts, server_port)};
   }
   if (path.ends_with('/')) path.remove_suffix(1);
@@ -136,8 +145,9 @@ Url parse_network(const Scheme& scheme, std::string_view text) {
 
 std::string scheme_of(std::string_view text) {
   std::string name(text.substr(0, contains(text, "://") ? text.find("://") : 0));
-  for (char& letter : name)
+  for (char& letter : name) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
   return name;
 }
 
@@ -156,8 +166,9 @@ Url parse_url(std::string_view text) {
     return url;
   }
   const std::size_t scheme_end = text.find("://");
-  if (scheme_end == npos)
+  if (scheme_end == npos) {
     return text.starts_with('/') ? parse_unix(text) : parse_network(network_schemes[0], text);
+  }
   const std::string name = scheme_of(text);
   text.remove_prefix(scheme_end + 3);
   if (name == "unix") return parse_unix(text);

@@ -35,11 +35,13 @@ void measure(redis::Client& client, Duration delay, const char* const* command) 
     const Time start = now();
     producer.add(cat(i), 1);
     producer.flush();
-    if (!os::wait_for(pipe.reader.get(), POLLIN, now() + 10s))
+    if (!os::wait_for(pipe.reader.get(), POLLIN, now() + 10s)) {
       throw std::runtime_error("no task came");
+    }
     const Duration took = now() - start - delay;
-    if (os::read_available(pipe.reader) != cat(i, "\n"))
+    if (os::read_available(pipe.reader) != cat(i, "\n")) {
       throw std::runtime_error("the wrong task came");
+    }
     std::cout << took.count() << '\n';
   }
   kill(pid, SIGKILL);

@@ -50,8 +50,9 @@ TEST_F(Manual, TheRecipesWork) {
 
 TEST_F(Manual, TheDocumentedAclsSuffice) {
   out("grep '^ACL SETUSER' $SOURCE/docs/deployment.md | redis | grep -c OK | grep 3");
-  for (const char* user : {"producer", "consumer", "monitor"})
+  for (const char* user : {"producer", "consumer", "monitor"}) {
     set(user, cat("-u redis://", user, ":PASSWORD@", server_.port().address()));
+  }
   out("seq 3000 | tq push mail $producer");
   prints("tq pop -n 2998 mail $consumer", sequence(1, 2998));
   fails("tq watch mail $consumer --lease 200ms -- sh -c 'kill -KILL $PPID'", 128 + SIGKILL, "");

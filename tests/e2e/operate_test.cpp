@@ -146,8 +146,9 @@ TEST_F(Standalone, StoredDataOfFormatOneOpens) {
   prints("tq watch q --drain -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT'",
          "retry 4\nheld 7\ninbox 9\ndelayed 1\n");
   out("redis zadd 'tq:delayed:{q}:q' 1 '2 from a later version'");
-  for (const char* command : {"tq pop q", "tq peek --delayed q", "tq requeue --delayed q"})
+  for (const char* command : {"tq pop q", "tq peek --delayed q", "tq requeue --delayed q"}) {
     fails(command, 3, "newer tq");
+  }
   prints("counts q", "0 0 1 1\n");
 }
 

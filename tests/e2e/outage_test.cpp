@@ -21,14 +21,16 @@ TEST_F(Standalone, ARefusedPushWritesNothing) {
   fails("tq push -u $TQ_URL/9999 q a", 3, "out of range");
   const Port nowhere;
   server_.call({"REPLICAOF", "127.0.0.1", cat(nowhere.number())});
-  for (const char* command : {"tq push q a", "tq pop q", "tq watch q"})
+  for (const char* command : {"tq push q a", "tq pop q", "tq watch q"}) {
     fails(command, 3, "connect to the primary");
+  }
   prints("redis info keyspace | grep -o 'db.*keys=.'", "db0:keys=1\n");
 }
 
 TEST_F(Shell, AServerThatIsDownAtTheStartIsAnError) {
-  for (const char* command : {"tq push q a", "tq pop q", "tq watch q", "tq stats"})
+  for (const char* command : {"tq push q a", "tq pop q", "tq watch q", "tq stats"}) {
     fails(command, 3, "--local");
+  }
 }
 
 TEST_F(Standalone, ASilentServerTimesOut) {
@@ -83,8 +85,9 @@ TEST_F(Standalone, WatchOutlastsLosingItsScriptsAndItsPrimary) {
 
 TEST_F(Standalone, AFullServerCanBeDrained) {
   out("seq 9000 | tq push q; tq push --delay 1ms r late; redis config set maxmemory 1");
-  for (const char* options : {"", "--unique", "--delay 1s", "--max-length 99999"})
+  for (const char* options : {"", "--unique", "--delay 1s", "--max-length 99999"}) {
     fails(cat("tq push q x ", options), 3, "maxmemory");
+  }
   prints("tq pop q; tq pop -n 4999 q; tq watch q -n 10 -- echo {}", sequence(1, 5010));
   fails("tq watch q -n 1 -- false", 1, "kept as failed");
   prints("counts q; tq requeue --front q; tq watch --drain q r",
@@ -98,8 +101,9 @@ TEST_F(Standalone, AFullServerCanBeDrained) {
 TEST_F(Standalone, AnEvictionPolicyIsPointedOutOnce) {
   EXPECT_EQ(sh("redis config set maxmemory-policy volatile-lru; tq stats").err, "");
   out("redis config set maxmemory-policy allkeys-lru");
-  for (const char* command : {"tq stats", "tq watch --drain a b"})
+  for (const char* command : {"tq stats", "tq watch --drain a b"}) {
     EXPECT_EQ(occurrences(sh(command).err, "may delete queues"), 1U);
+  }
 }
 
 TEST_F(Standalone, APushOutlivesAnIdleConnection) {

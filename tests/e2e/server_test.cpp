@@ -68,8 +68,9 @@ TEST_F(Shell, CertificatesAreVerifiedBeforeThePasswordIsSent) {
         "another host name");
   fails(cat("tq pop q --cacert $CA -u rediss://:pw@localhost:", misnamed.port().number()), 3,
         "another host name");
-  for (Server* server : {&good, &misnamed})
+  for (Server* server : {&good, &misnamed}) {
     EXPECT_FALSE(contains(server->call({"INFO", "commandstats"}), "auth"));
+  }
   out("tq push q a --insecure -u rediss://" + misnamed.port().address());
   fails("tq pop q -u " + good.url(), 3, "rediss://");
   fails("tq pop q --cacert missing -u rediss://" + good.port().address(), 2, "--cacert 'missing'");
@@ -129,11 +130,13 @@ TEST_F(Shell, StatsNeverCountsPartOfACluster) {
   Cluster cluster;
   use(cluster.nodes.front());
   out("for queue in a b c d; do tq push mail$queue 1; done");
-  for (Server& node : cluster.nodes)
+  for (Server& node : cluster.nodes) {
     node.call({"ACL", "SETUSER", "default", "-cluster", "resetkeys", "~mail*", "~tq:*"});
+  }
   prints("tq stats --field waiting", "4\n");
-  for (Server& node : cluster.nodes)
+  for (Server& node : cluster.nodes) {
     node.call({"ACL", "SETUSER", "default", "resetkeys", "~mail*", "~tq:*:{mail*"});
+  }
   fails("tq stats", 3, "+cluster|slots");
   prints("tq stats --field waiting maila mailb mailc maild", "4\n");
 }

@@ -117,8 +117,9 @@ class Failover : public Workload {
     work_for(10, push_options);
     out("echo last >in");
     await("the last task", [&] { return contains(file("done"), "last\n"); });
-    for (Consumer& consumer : consumers())
+    for (Consumer& consumer : consumers()) {
       EXPECT_TRUE(consumer.process->is_running()) << consumer.process->err();
+    }
     const Audit result = audit();
     EXPECT_GE(result.confirmed, 1500U);
     EXPECT_EQ(result.lost, 0U);

@@ -73,8 +73,9 @@ void Workload::collect_oldest_producer() {
       std::max<std::size_t>(1, number_after(result.err, "resume at line "));
   const std::size_t in = result.status == 0 ? producer.tasks.size() : resume_at - 1;
   for (std::size_t i = 0; i < in; ++i) ledger_.confirm(producer.tasks[i]);
-  for (std::size_t i = in; i < number_after(result.err, "as far as line "); ++i)
+  for (std::size_t i = in; i < number_after(result.err, "as far as line "); ++i) {
     ledger_.doubt(producer.tasks[i]);
+  }
   confirmed_ += in;
 }
 
@@ -94,8 +95,9 @@ Audit Workload::audit() {
   for (const std::string& line : lines_of(rest)) ledger_.find(nlohmann::json::parse(line)["task"]);
   // Plain RPOP, so that a task left in one of tq's own lists counts as lost.
   for (const std::string& task :
-       lines_of(file("done") + sh("tq pop -a --at-most-once high low").out))
+       lines_of(file("done") + sh("tq pop -a --at-most-once high low").out)) {
     ledger_.find(task);
+  }
   const Audit audit = ledger_.audit();
   std::cout << audit.confirmed << " tasks confirmed, " << occurrences(file("done"), "\n")
             << " runs, " << audit.lost << " lost, " << audit.repeated << " repeated\n";

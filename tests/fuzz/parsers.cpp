@@ -38,17 +38,19 @@ void check_framing(std::string_view input) {
     const std::vector<std::string> tasks = split_in_pieces(framing, input, 1000);
     require(split_in_pieces(framing, input, 1) == tasks, "tasks do not depend on how bytes arrive");
     std::string records;
-    for (const std::string& task : tasks)
+    for (const std::string& task : tasks) {
       require(Framer({.framing = Framing::json}, input).append(records, task),
               "JSON takes any task");
+    }
     require(split_in_pieces(Framing::json, records, 7) == tasks, "JSON gives any task back");
   }
 }
 
 void check_record(std::string_view input) {
   format_time(queue::parse_hold_key(input).since);
-  if (const auto key = queue::parse_own_key(input))
+  if (const auto key = queue::parse_own_key(input)) {
     require(input.ends_with(key->queue), "a key ends with its queue");
+  }
   const queue::Record record = queue::parse_record(input);
   require(input.ends_with(cat(record.reason, record.task)),
           "a record ends with its reason and task");

@@ -69,12 +69,14 @@ Cluster::Cluster(bool with_replicas, const std::string& settings) {
             "cluster-replica-validity-factor 0\n", settings),
         Server::Mode::cluster);
     Words add{"CLUSTER", "ADDSLOTS"};
-    for (std::size_t slot = i * slots / primaries; slot < (i + 1) * slots / primaries; ++slot)
+    for (std::size_t slot = i * slots / primaries; slot < (i + 1) * slots / primaries; ++slot) {
       add.push_back(cat(slot));
+    }
     if (i < primaries) node.call(add);
     node.call({"CLUSTER", "SET-CONFIG-EPOCH", cat(i + 1)});
-    for (std::size_t other = 0; other < i; ++other)
+    for (std::size_t other = 0; other < i; ++other) {
       node.call({"CLUSTER", "MEET", "127.0.0.1", port_of(nodes[other])});
+    }
   }
   for (std::size_t i = primaries; i < nodes.size(); ++i) {
     const std::string id = nodes[i - primaries].call({"CLUSTER", "MYID"});
@@ -122,8 +124,9 @@ void Cluster::move_slot(const std::string& key, const std::function<void()>& bet
 Monitored::Monitored(int replicas, const std::string& settings,
                      const std::string& sentinel_settings) {
   const std::string port = port_of(servers.emplace_back("repl-ping-replica-period 1\n" + settings));
-  for (int i = 0; i < replicas; ++i)
+  for (int i = 0; i < replicas; ++i) {
     servers.emplace_back(cat("replicaof 127.0.0.1 ", port, "\n", settings));
+  }
   await_replicas(servers.front(), replicas);
   for (int i = 0; i < 3; ++i) {
     sentinels.emplace_back(cat("sentinel monitor main 127.0.0.1 ", port,

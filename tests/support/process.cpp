@@ -57,8 +57,9 @@ Words lines_of(std::string_view text) {
 std::size_t occurrences(std::string_view text, std::string_view part) {
   std::size_t count = 0;
   for (auto at = text.find(part); at != std::string_view::npos;
-       at = text.find(part, at + part.size()))
+       at = text.find(part, at + part.size())) {
     ++count;
+  }
   return count;
 }
 
@@ -118,10 +119,11 @@ void Process::signal(int number) {
 }
 
 Result Process::wait(Duration limit) {
-  if (!eventually([this] { return !is_running(); }, limit))
+  if (!eventually([this] { return !is_running(); }, limit)) {
     throw std::runtime_error(
         cat("a process hangs: ", printable(read_file(cat("/proc/", pid_, "/cmdline"))), "\n",
             read_file(cat("/proc/", pid_, "/stat")), err()));
+  }
   return {status_.value_or(-1), out(), err()};
 }
 

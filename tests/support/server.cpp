@@ -25,8 +25,9 @@ std::string flatten(const redis::Value& reply) {
   for (std::vector<const redis::Value*> left{&reply}; !left.empty();) {
     const redis::Value& value = *left.back();
     left.pop_back();
-    for (auto item = value.items.rbegin(); item != value.items.rend(); ++item)
+    for (auto item = value.items.rbegin(); item != value.items.rend(); ++item) {
       left.push_back(&*item);
+    }
     if (value.kind == redis::Value::Kind::array) continue;
     lines.push_back(value.kind == redis::Value::Kind::integer ? cat(value.integer)
                                                               : cat(value.text));
@@ -65,8 +66,9 @@ void Server::start() {
   if (mode_ == Mode::sentinel) command.emplace_back("--sentinel");
   process_ = std::make_unique<Process>(command, Words{}, folder_.path() / "log");
   eventually([&] { return !process_->is_running() || os::connect_to_path(socket(), 1s); });
-  if (!process_->is_running())
+  if (!process_->is_running()) {
     throw std::runtime_error("the server did not start: " + process_->out() + process_->err());
+  }
 }
 
 std::string Server::call(const Words& command) const {

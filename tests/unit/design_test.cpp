@@ -18,10 +18,12 @@ TEST(Layers, IncludeOnlyWhatIsBelow) {
     for (const auto& entry :
          std::filesystem::directory_iterator(Path(TQ_SOURCE_DIR) / "src" / *layer)) {
       const std::string source = entry.is_regular_file() ? read_file(entry) : "";
-      for (auto above = layer + 1; above != layers.end(); ++above)
+      for (auto above = layer + 1; above != layers.end(); ++above) {
         EXPECT_FALSE(contains(source, "#include \"" + *above)) << entry;
-      for (const auto& [include, home] : libraries)
+      }
+      for (const auto& [include, home] : libraries) {
         EXPECT_TRUE(home == *layer || !contains(source, include)) << entry;
+      }
     }
   }
 }
@@ -49,8 +51,9 @@ TEST(Dashboard, DerivesRatesAndFitsAnyWidth) {
   EXPECT_TRUE(contains(wide.at(1), "  10     50    15s")) << wide.at(1);
   EXPECT_TRUE(contains(wide.at(2), "   0      2    40s")) << wide.at(2);
   for (std::size_t width = 15; width < 130; ++width) {
-    for (const std::string& line : dashboard.draw(width, 10))
+    for (const std::string& line : dashboard.draw(width, 10)) {
       EXPECT_LE(cli::cells_in(line), width) << line;
+    }
   }
 }
 

@@ -69,8 +69,9 @@ TEST(Url, NeverShowsThePassword) {
         cat(schemes[random.below(schemes.size())], "u:", random.joined(pieces, 2), "SECRET@",
             random.joined(pieces, 5));
     try {
-      for (const os::Address& address : redis::parse_url(text).addresses)
+      for (const os::Address& address : redis::parse_url(text).addresses) {
         ASSERT_FALSE(contains(address.text(), "SECRET")) << text;
+      }
     } catch (const Error& error) {
       ASSERT_FALSE(contains(error.what(), "SECRET")) << text;
     }

@@ -21,8 +21,9 @@ class Random {
 
   std::string joined(const std::vector<std::string>& pieces, std::size_t most) {
     std::string text;
-    for (std::size_t count = below(most + 1); count > 0; --count)
+    for (std::size_t count = below(most + 1); count > 0; --count) {
       text += pieces[below(pieces.size())];
+    }
     return text;
   }
 
