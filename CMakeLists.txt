@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.24)
 project(tq VERSION 1.0.0 DESCRIPTION "Prioritized task queues on Redis" LANGUAGES CXX)
 
 if(NOT CMAKE_BUILD_TYPE)
