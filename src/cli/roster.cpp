@@ -13,6 +13,10 @@ bool has(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
+bool matches(const std::string& glob, const std::string& name) {
+  return glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
+
 }  // namespace
 
 Roster::Roster(redis::Client& client, std::span<const std::string_view> patterns, bool with_past)
@@ -47,17 +51,13 @@ void Roster::search() {
   });
   names_ = literals_;
   for (const std::string& name : found) {
-    const auto matches = [&](const std::string& glob) {
-      return glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-    };
-    if (!has(literals_, name) && std::ranges::any_of(globs_, matches)) names_.push_back(name);
+    const auto covers = [&](const std::string& glob) { return matches(glob, name); };
+    if (!has(literals_, name) && std::ranges::any_of(globs_, covers)) names_.push_back(name);
   }
   // Brackets that match nothing are more likely part of a name, and a name always gets a row.
   for (const std::string& glob : globs_) {
-    const auto matches = [&](const std::string& name) {
-      return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-    };
-    if (!contains(glob, "*") && std::ranges::none_of(names_, matches) && !has(literals_, glob)) {
+    const auto is_covered = [&](const std::string& name) { return matches(glob, name); };
+    if (!contains(glob, "*") && std::ranges::none_of(names_, is_covered)) {
       literals_.push_back(glob);
       names_.push_back(glob);
     }

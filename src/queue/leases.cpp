@@ -88,12 +88,10 @@ Batch Leases::fetch(Claim& claim, Taken taken) {
     batch.storage = std::move(taken.reply);
     return batch;
   }
-  batch.storage = client_.receive(*claim.tasks);
+  batch.fill(client_.receive(*claim.tasks));
   claim.tasks.reset();
   // Another queue served, or the script had to be sent again and so ran after the read.
-  if (batch.storage.items.empty()) batch.storage = client_.call(read_all(batch.hold));
-  batch.tasks.reserve(batch.storage.items.size());
-  for (const redis::Value& task : batch.storage.items) batch.tasks.push_back(task.text);
+  if (batch.tasks.empty()) batch.fill(client_.call(read_all(batch.hold)));
   return batch;
 }
 

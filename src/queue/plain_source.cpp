@@ -64,10 +64,10 @@ std::optional<Batch> PlainSource::pop(const Queue& queue, Demand demand) {
 }
 
 std::optional<Batch> PlainSource::collect(const Queue& queue, redis::Pending& pending) {
-  Batch batch{&queue, {}, {}, {}, client_.receive(pending)};
-  if (batch.storage.items.empty()) return std::nullopt;
-  batch.tasks.reserve(batch.storage.items.size());
-  for (const redis::Value& task : batch.storage.items) batch.tasks.push_back(task.text);
+  Batch batch;
+  batch.queue = &queue;
+  batch.fill(client_.receive(pending));
+  if (batch.tasks.empty()) return std::nullopt;
   return batch;
 }
 

@@ -28,6 +28,13 @@ struct Batch {
   std::vector<History> histories;  // Empty if no task has one.
   redis::Reply storage;
 
+  // Takes an array of tasks.
+  void fill(redis::Reply reply) {
+    storage = std::move(reply);
+    tasks.reserve(storage.items.size());
+    for (const redis::Value& task : storage.items) tasks.push_back(task.text);
+  }
+
   [[nodiscard]] History history(std::size_t index) const {
     return index < histories.size() ? histories[index] : History{};
   }
