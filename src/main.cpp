@@ -18,16 +18,14 @@ int exit_code(tq::Fault fault) {
     case Fault::full: return 5;
     case Fault::interrupted: break;
   }
-  const int number = tq::os::Signals::to_stop().take().value_or(SIGTERM);
-  tq::os::yield_to(number);
-  return 128 + number;  // PID 1 cannot be killed by its own signal.
+  tq::os::die_of(tq::os::Signals::to_stop().take().value_or(SIGTERM));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   tq::os::occupy_standard_streams();
-  tq::os::block_write_signals();
+  tq::os::set_up_signals();
   try {
     return static_cast<int>(tq::cli::run({argv + std::min(argc, 1), argv + argc}));
   } catch (const tq::Error& error) {

@@ -24,7 +24,7 @@ consume::Outcome ConsumerOptions::consume(redis::Client& client, const queue::Qu
   }
   const consume::Outcome outcome = consume::run(client, *source, *sink, plan);
   sink.reset();
-  if (outcome.signal && outcome.signal != clean_signal) os::yield_to(*outcome.signal);
+  if (outcome.signal && outcome.signal != clean_signal) os::die_of(*outcome.signal);
   return outcome;
 }
 

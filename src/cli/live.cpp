@@ -79,7 +79,7 @@ void show_live(redis::Client& client, Roster& roster) {
     if (wait.ready(stops.fd()) || (wait.ready(STDIN_FILENO) && wants_to_quit())) return;
     if (changes.take() == SIGTSTP) {
       screen.reset();
-      os::yield_to(SIGTSTP);
+      os::suspend();
       screen.emplace();
     }
     if (now() < next) continue;

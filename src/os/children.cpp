@@ -32,7 +32,6 @@ namespace {
 }  // namespace
 
 Children::Children(std::size_t slots) : statuses_(slots) {
-  block_ignored_signals();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   void* shared = mmap(nullptr, slots * sizeof(pid_t), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -15,10 +15,9 @@ sigset_t set_of(std::initializer_list<int> numbers) {
   return set;
 }
 
-sigset_t mask(int how, std::initializer_list<int> numbers) {
+void mask(int how, std::initializer_list<int> numbers) {
   const sigset_t set = set_of(numbers);
   sigprocmask(how, &set, nullptr);
-  return set;
 }
 
 bool is_ignored(int number) {
@@ -26,17 +25,20 @@ bool is_ignored(int number) {
   return sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
-void restore_default(int number) { static_cast<void>(std::signal(number, SIG_DFL)); }
+void raise_unblocked(int number) {
+  static_cast<void>(raise(number));
+  mask(SIG_UNBLOCK, {number});
+}
 
 }  // namespace
 
 Signals::Signals(std::initializer_list<int> numbers) {
-  const sigset_t set = mask(SIG_BLOCK, numbers);
+  sigset_t set = set_of(numbers);
+  for (const int number : numbers) {
+    if (is_ignored(number)) sigdelset(&set, number);
+  }
+  sigprocmask(SIG_BLOCK, &set, nullptr);
   fd_ = opened(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "a signal descriptor");
-}
-
-Signals Signals::to_stop() {
-  return is_ignored(SIGHUP) ? Signals{SIGTERM, SIGINT} : Signals{SIGTERM, SIGINT, SIGHUP};
 }
 
 std::optional<int> Signals::take() {
@@ -54,21 +56,25 @@ void sleep_for(Duration duration) {
   throw Error(Fault::interrupted, "interrupted");
 }
 
-void block_write_signals() { mask(SIG_BLOCK, {SIGPIPE, SIGXFSZ}); }
-
-void block_ignored_signals() {
-  for (int number = 1; number < NSIG; ++number) {
-    if (!is_ignored(number)) continue;
-    mask(SIG_BLOCK, {number});
-    restore_default(number);
+void set_up_signals() {
+  mask(SIG_BLOCK, {SIGPIPE, SIGXFSZ});
+  // The kernel would otherwise discard the exit status of each child.
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+  if (getpid() != 1) return;
+  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGQUIT}) {
+    if (is_ignored(number)) continue;
+    static_cast<void>(std::signal(number, [](int received) { _exit(signal_status + received); }));
   }
 }
 
-void yield_to(int number) {
-  restore_default(number);
-  static_cast<void>(raise(number));
-  mask(SIG_UNBLOCK, {number});
-  mask(SIG_BLOCK, {number});
+void suspend() {
+  raise_unblocked(SIGTSTP);
+  mask(SIG_BLOCK, {SIGTSTP});
+}
+
+void die_of(int number) {
+  raise_unblocked(number);
+  _exit(signal_status + number);
 }
 
 }  // namespace tq::os

@@ -1,5 +1,5 @@
-// Signals as events on a descriptor. tq has no handlers and ignores nothing: it blocks, so a child
-// needs only an empty mask to start with the defaults.
+// Signals as events on a descriptor. tq blocks the signals that it waits for and ignores
+// none, so a command inherits exactly the signals that were ignored when tq started.
 #pragma once
 
 #include <csignal>
@@ -11,13 +11,16 @@
 
 namespace tq::os {
 
+// A shell reports a process that a signal ended as this plus the signal's number.
+inline constexpr int signal_status = 128;
+
 class Signals {
  public:
-  // They stay blocked for the rest of the process.
+  // Blocks these signals for the rest of the process. A signal that is ignored, as SIGHUP is
+  // under nohup, stays ignored and is never reported.
   explicit Signals(std::initializer_list<int> numbers);
 
-  // SIGTERM, SIGINT, and SIGHUP unless it is ignored, as under nohup.
-  static Signals to_stop();
+  static Signals to_stop() { return Signals{SIGTERM, SIGINT, SIGHUP}; }
 
   [[nodiscard]] int fd() const { return fd_.get(); }
   std::optional<int> take();
@@ -26,16 +29,17 @@ class Signals {
   Fd fd_;
 };
 
+// Makes a closed pipe or a file size limit an error from write. For PID 1, to which the kernel
+// delivers only signals that have a handler, it also makes the signals to stop end the process.
+void set_up_signals();
+
 // Sleeps, or throws Fault::interrupted if a signal to stop is or becomes pending.
 void sleep_for(Duration duration);
 
-// Makes a closed pipe or a file size limit an error from write.
-void block_write_signals();
+// Stops this process as Ctrl-Z does, and returns once it is continued.
+void suspend();
 
-// Turns each signal that the caller left ignored into a blocked one with the default action.
-void block_ignored_signals();
-
-// Lets a blocked signal do what it does by default, so that a shell sees the usual status.
-void yield_to(int number);
+// Ends the process by this signal, so that a shell sees the usual status.
+[[noreturn]] void die_of(int number);
 
 }  // namespace tq::os

@@ -10,7 +10,6 @@
 
 #include "base/backoff.h"
 #include "os/fd.h"
-#include "os/signals.h"
 #include "os/spawn.h"
 
 namespace tq::test {
@@ -86,7 +85,12 @@ Scratch::~Scratch() {
 }
 
 Process::Process(const Words& command, const Words& environment, Path log) : log_(std::move(log)) {
-  os::block_ignored_signals();
+  // A shell starts its background jobs, and so perhaps these tests, with signals ignored.
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action {};
+    if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_IGN) continue;
+    static_cast<void>(std::signal(number, SIG_DFL));
+  }
   const auto program = os::find_program(command.front());
   const os::Fd nothing = os::opened(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
   const os::Fd out = create(log_.string() + ".out");
