@@ -20,15 +20,37 @@ enum class Fault {
   interrupted,  // A signal to stop is pending.
 };
 
+// The server's error code, for the few that a caller acts on.
+enum class Code {
+  other,
+  wrong_type,
+  no_permission,
+  unknown_command,
+  cross_slot,
+  loading,
+  max_clients
+};
+
 class Error : public std::runtime_error {
  public:
   template <typename... Parts>
   explicit Error(Fault fault, const Parts&... parts)
       : std::runtime_error(cat(parts...)), fault_(fault) {}
 
-  [[nodiscard]] Fault fault() const { return fault_; }
+  template <typename... Parts>
+  Error(Fault fault, Code code, const Parts&... parts)
+      : std::runtime_error(cat(parts...)), fault_(fault), code_(code) {}
 
-  // True if the server, and not the request, is the trouble.
+  [[nodiscard]] Fault fault() const { return fault_; }
+  [[nodiscard]] Code code() const { return code_; }
+
+  // A copy of this error with more text at the end of its message.
+  template <typename... Parts>
+  [[nodiscard]] Error with(const Parts&... parts) const {
+    return Error(fault_, code_, what(), parts...);
+  }
+
+  // True if the trouble lies with the server and may pass, so the request itself was not wrong.
   [[nodiscard]] bool is_outage() const {
     return fault_ == Fault::unreachable || fault_ == Fault::busy || fault_ == Fault::read_only ||
            fault_ == Fault::reply_lost;
@@ -36,6 +58,7 @@ class Error : public std::runtime_error {
 
  private:
   Fault fault_;
+  Code code_ = Code::other;
 };
 
 }  // namespace tq

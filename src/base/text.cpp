@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -23,7 +24,39 @@ void append_escape(std::string& out, unsigned char byte) {
   }
 }
 
+// Counts the insertions, deletions, replacements and swaps that turn one word into the other.
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector costs(from.size() + 1, std::vector<std::size_t>(to.size() + 1));
+  for (std::size_t i = 0; i <= from.size(); ++i) {
+    for (std::size_t j = 0; j <= to.size(); ++j) {
+      std::size_t& cost = costs[i][j] = i + j;
+      if (i == 0 || j == 0) continue;
+      cost = std::min({costs[i - 1][j] + 1, costs[i][j - 1] + 1,
+                       costs[i - 1][j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
+        cost = std::min(cost, costs[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return costs.back().back();
+}
+
 }  // namespace
+
+std::string did_you_mean(std::string_view word, const std::vector<std::string_view>& known) {
+  constexpr std::size_t longest_word = 200;  // The distance takes quadratic time.
+  std::size_t limit = word.size() < 6 ? 2 : 3;
+  std::string advice;
+  for (const std::string_view candidate : known) {
+    if (candidate == word || std::max(word.size(), candidate.size()) > longest_word) continue;
+    const bool abbreviated = word.size() > 3 && candidate.starts_with(word);
+    const std::size_t distance = abbreviated ? 1 : edit_distance(word, candidate);
+    if (distance >= limit) continue;
+    limit = distance;
+    advice = cat("; did you mean ", quote(candidate), "?");
+  }
+  return advice;
+}
 
 std::string counted(std::uint64_t count, std::string_view noun) {
   return cat(count, " ", noun, count == 1 ? "" : "s");
@@ -97,9 +130,11 @@ std::string quote(std::string_view text) {
   return cat("'", printable(text.substr(0, longest)), text.size() > longest ? "...'" : "'");
 }
 
+std::string message_line(std::string_view message) { return cat("tq: ", printable(message), "\n"); }
+
 void say(std::string_view message) {
-  const std::string line = cat("tq: ", printable(message), "\n");
-  static_cast<void>(std::fputs(line.c_str(), stderr));  // There is nowhere to report a failure.
+  // There is nowhere to report a failure.
+  static_cast<void>(std::fputs(message_line(message).c_str(), stderr));
 }
 
 }  // namespace tq

@@ -35,6 +35,9 @@ inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+// "; did you mean 'push'?" if one of the known words is a typing mistake away, and otherwise "".
+std::string did_you_mean(std::string_view word, const std::vector<std::string_view>& known);
+
 struct Character {
   char32_t code;
   std::size_t bytes;
@@ -51,7 +54,10 @@ std::string printable(std::string_view text);
 // Printable, in quotes, and cut short if it is long.
 std::string quote(std::string_view text);
 
-// Writes "tq: MESSAGE" to stderr as one printable line.
+// "tq: MESSAGE" as one printable line.
+std::string message_line(std::string_view message);
+
+// Writes message_line to stderr. It may block, so a consumer uses its Console instead.
 void say(std::string_view message);
 
 inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";

@@ -69,14 +69,19 @@ Exit run(std::vector<std::string_view> words) {
         line.grammar.parse(line.words, line.subcommand != nullptr ? line.subcommand->name : "");
   }
   if (line.name && line.subcommand == nullptr) {
-    throw Error(Fault::usage, "unknown command ", show_word(*line.name), "; see tq --help");
+    std::vector<std::string_view> known;
+    for (const Subcommand& subcommand : subcommands()) known.push_back(subcommand.name);
+    const std::string advice = did_you_mean(*line.name, known);
+    throw Error(Fault::usage, "unknown subcommand ", show_word(*line.name),
+                advice.empty() ? "; see tq --help" : advice);
   }
   if (line.wants_help || line.wants_version) {
     os::print(line.wants_help ? help_for(line) : "tq " TQ_VERSION "\n");
     return Exit::done;
   }
   if (line.subcommand == nullptr) {
-    throw Error(Fault::usage, "name a command, such as push, pop, watch or stats; see tq --help");
+    throw Error(Fault::usage,
+                "name a subcommand, such as push, pop, watch or stats; see tq --help");
   }
   line.grammar.at_most_one_of({"--url", "--local"});
   return line.action->run({line.grammar, std::move(operands), line.server});

@@ -27,20 +27,12 @@ std::string_view unmarked(std::string_view word) {
   return word.substr(word.starts_with(mark) ? 1 : 0);
 }
 
-[[noreturn]] void refuse_unknown(std::string_view word, std::string_view subcommand) {
-  // What follows the name may be a password that was meant for another program's option.
-  const std::size_t name_end = word.find_first_not_of("-abcdefghijklmnopqrstuvwxyz");
-  const std::string_view name = word.substr(0, word.starts_with("--") ? name_end : 2);
-  throw Error(Fault::usage, "unknown option ", quote(cat(name, name == word ? "" : "...")),
-              "; see tq ", subcommand, subcommand.empty() ? "" : " ", "--help",
-              subcommand.empty() ? ", or put it after the command" : "",
-              subcommand == "push" ? ", or put -- before a task that starts with a dash" : "",
-              subcommand == "watch" ? ", or put -- before the command" : "");
-}
-
 void apply(Option& option, const CLI::Option& parsed) {
   for (std::string value : parsed.results()) {
     try {
+      if (!option.repeatable && unmarked(value) != unmarked(parsed.results().front())) {
+        throw Error(Fault::usage, "was given twice, and takes only one value");
+      }
       if (option.placeholder.empty() && value.starts_with(mark)) {
         throw Error(Fault::usage, "takes no value");
       }
@@ -68,7 +60,7 @@ std::vector<std::string_view> Operands::all() const {
 
 Option& Grammar::value(std::string_view names, std::string_view placeholder,
                        std::function<void(std::string_view)> apply, std::string_view help) {
-  options_.push_back({names, placeholder, help, std::move(apply)});
+  options_.push_back({names, placeholder, help, std::move(apply), heading_});
   return options_.back();
 }
 
@@ -105,13 +97,6 @@ Operands Grammar::parse(std::span<const std::string_view> words, std::string_vie
   app.allow_extras();
   std::vector<std::pair<Option*, const CLI::Option*>> declared;
   for (Option& option : options_) {
-    // Declaring costs more than the rest of a push, so only what may be meant is declared.
-    const bool may_be_meant = std::ranges::any_of(operands.words, [&](std::string_view word) {
-      return word.starts_with("--") ? word.starts_with(option.long_name())
-                                    : looks_like_option(word) && option.names[1] != '-' &&
-                                          contains(word, option.names.substr(1, 1));
-    });
-    if (!may_be_meant) continue;
     const std::string names(option.names);
     declared.emplace_back(
         &option,
@@ -135,6 +120,23 @@ Operands Grammar::parse(std::span<const std::string_view> words, std::string_vie
   }
   for (const auto& [option, parsed] : declared) apply(*option, *parsed);
   return operands;
+}
+
+void Grammar::refuse_unknown(std::string_view word, std::string_view subcommand) const {
+  // What follows the name may be a password that was meant for another program's option.
+  const std::size_t name_end = word.find_first_not_of("-abcdefghijklmnopqrstuvwxyz");
+  const std::string_view name = word.substr(0, word.starts_with("--") ? name_end : 2);
+  const Error unknown(Fault::usage, "unknown option ", quote(cat(name, name == word ? "" : "...")));
+  std::vector<std::string_view> known;
+  for (const Option& option : options_) known.push_back(option.long_name());
+  if (const std::string advice = did_you_mean(name, known); !advice.empty()) {
+    throw unknown.with(advice);
+  }
+  if (subcommand.empty()) throw unknown.with("; see tq --help, or put it after the subcommand");
+  throw unknown.with(
+      "; see tq ", subcommand, " --help",
+      subcommand == "push" ? ", or put -- before a task that starts with a dash" : "",
+      subcommand == "watch" ? ", or put -- before the command" : "");
 }
 
 bool Grammar::given(std::string_view name) const {

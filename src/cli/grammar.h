@@ -18,7 +18,9 @@ struct Option {
   std::string_view placeholder;  // Empty for a flag.
   std::string_view help;
   std::function<void(std::string_view)> apply;
+  std::string_view heading;  // The group that --help lists it in.
   std::vector<std::string_view> choices{};
+  bool repeatable = false;  // Its values add up. Any other option is refused if they differ.
   bool given = false;
 
   [[nodiscard]] std::string_view long_name() const { return names.substr(names.find("--")); }
@@ -36,6 +38,9 @@ struct Operands {
 class Grammar {
  public:
   using Names = std::initializer_list<std::string_view>;
+
+  // Starts a group of options in --help.
+  void heading(std::string_view title) { heading_ = title; }
 
   // `apply` throws Fault::usage, saying what the value should be.
   Option& value(std::string_view names, std::string_view placeholder,
@@ -90,6 +95,9 @@ class Grammar {
   static Duration to_duration(std::string_view text, Duration least);
 
  private:
+  [[noreturn]] void refuse_unknown(std::string_view word, std::string_view subcommand) const;
+
+  std::string_view heading_ = "Options";
   std::deque<Option> options_;
   std::vector<std::string> kept_;  // What parsed operands point into.
 };

@@ -94,9 +94,11 @@ class Push final : public Action {
   void declare(Grammar& grammar) override {
     grammar.choice("-0,--null", framing_, Framing::null, "Read NUL-separated tasks, byte for byte");
     grammar.choice("--json", framing_, Framing::json, "Read the records that pop --json writes");
-    grammar.value(
-        "--file", "FILE", [this](std::string_view path) { files_.emplace_back(path); },
-        "A whole file as one task (- is stdin); repeatable");
+    grammar
+        .value(
+            "--file", "FILE", [this](std::string_view path) { files_.emplace_back(path); },
+            "A whole file as one task (- is stdin); repeatable")
+        .repeatable = true;
     grammar.flag("--front", rules_.front, "Ahead of what is waiting; reads all input first");
     grammar.timeout("--delay", rules_.delay, "Not before this time has passed");
     grammar.flag("--unique", rules_.unique, "Skip what is already waiting, delayed or running");

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -44,17 +45,29 @@ std::string_view read_available(const Fd& fd) {
 }
 
 bool write_all(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(fd, bytes.data(), bytes.size());
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t written = write(fd, bytes.data() + done, bytes.size() - done);
     if (written >= 0) {
-      bytes.remove_prefix(static_cast<std::size_t>(written));
+      done += static_cast<std::size_t>(written);
     } else if (errno == EAGAIN) {
       wait_for(fd, POLLOUT, never);
     } else {
+      take_back(fd, done);
       return false;
     }
   }
   return true;
+}
+
+void take_back(int fd, std::size_t bytes) {
+  const int error = errno;
+  struct stat status {};
+  if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+      lseek(fd, 0, SEEK_CUR) == status.st_size) {
+    const off_t end = status.st_size - static_cast<off_t>(bytes);
+    if (ftruncate(fd, end) == 0) lseek(fd, end, SEEK_SET);
+  }
+  errno = error;
 }
 
 bool print(std::string_view bytes) {

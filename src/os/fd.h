@@ -42,8 +42,13 @@ std::size_t unread_bytes(int pipe);
 // What a non-blocking descriptor has now, in a shared buffer that the next call reuses.
 std::string_view read_available(const Fd& fd);
 
-// False, with errno set, on failure.
+// Returns false, with errno set, on failure. A regular file then gets none of the bytes, so that it
+// never ends in half a task or half a line.
 bool write_all(int fd, std::string_view bytes);
+
+// Removes the last bytes that were written, if the descriptor is a regular file and nothing has
+// been written after them. It keeps errno.
+void take_back(int fd, std::size_t bytes);
 
 // Writes to stdout. False if the reader has gone; throws Fault::data on any other failure.
 bool print(std::string_view bytes);

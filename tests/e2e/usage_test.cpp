@@ -7,8 +7,8 @@ namespace {
 TEST_F(Standalone, SlipsAreCaughtBeforeAnythingChanges) {
   out("tq push q a; redis set text 1");
   const std::vector<std::pair<std::string, std::string>> slips{
-      {"tq", "name a command"},
-      {"tq psuh q a", "unknown command 'psuh'"},
+      {"tq", "name a subcommand"},
+      {"tq psuh q a", "unknown subcommand 'psuh'; did you mean 'push'?"},
       {"tq push", "name a queue"},
       {"tq push '' a", "queue name is empty"},
       {"tq push q b ''", "task 2 is empty"},
@@ -25,7 +25,9 @@ TEST_F(Standalone, SlipsAreCaughtBeforeAnythingChanges) {
       {"tq pop q -n 0x10", "whole number"},
       {"tq pop q --all=no", "takes no value"},
       {"tq pop q -a --raw", "cannot keep several tasks apart"},
-      {"tq pop q --jsno", "unknown option '--jsno'"},
+      {"tq pop q --jsno", "unknown option '--jsno'; did you mean '--json'?"},
+      {"tq purge q -y --match a --match b", "--match was given twice"},
+      {"tq pop q -n 1 --count 2", "--count was given twice"},
       {"tq watch q ./cmd", "a command goes after --"},
       {"tq watch q echo {}", "a command goes after --"},
       {"touch work.py; tq watch q python3 work.py", "a command goes after --"},
