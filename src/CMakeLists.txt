@@ -1,15 +1,8 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-find_package(OpenSSL 3 REQUIRED)
-find_path(HIREDIS_INCLUDE_DIR hiredis/read.h REQUIRED)
-find_library(HIREDIS_LIBRARY NAMES libhiredis.a hiredis REQUIRED)
-
-set(scripts claim clear forward lock pace pause push recover renew settle sift)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-file(GLOB lua_files CONFIGURE_DEPENDS queue/lua/*)
+file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS queue/lua/*)
 add_custom_command(
   OUTPUT ${generated}/queue/scripts.h
-  COMMAND ${CMAKE_COMMAND} "-DSCRIPTS=${scripts}" -DOUTPUT=${generated}/queue/scripts.h
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/queue/scripts.h
           -P ${CMAKE_CURRENT_SOURCE_DIR}/queue/lua/embed.cmake
   DEPENDS ${lua_files}
   VERBATIM)
@@ -22,6 +15,7 @@ target_include_directories(tq_core SYSTEM PRIVATE ${generated} ${HIREDIS_INCLUDE
                                                   ${OPENSSL_INCLUDE_DIR})
 target_link_libraries(tq_core PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${HIREDIS_LIBRARY}
                                       ${CMAKE_DL_LIBS})
+target_link_libraries(tq_core PUBLIC Threads::Threads)
 set_source_files_properties(cli/command_line.cpp
                             PROPERTIES COMPILE_DEFINITIONS TQ_VERSION="${PROJECT_VERSION}")
 

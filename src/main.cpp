@@ -1,4 +1,6 @@
 // Turns an error into a message and an exit code.
+#include <malloc.h>
+
 #include "base/error.h"
 #include "cli/command_line.h"
 #include "os/signals.h"
@@ -26,6 +28,10 @@ int exit_code(tq::Fault fault) {
 int main(int argc, char** argv) {
   tq::os::occupy_standard_streams();
   tq::os::set_up_signals();
+  // By default, malloc returns each batch's memory to the kernel, and the next batch faults it in
+  // again.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
   try {
     return static_cast<int>(tq::cli::run({argv + std::min(argc, 1), argv + argc}));
   } catch (const tq::Error& error) {

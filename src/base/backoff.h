@@ -1,22 +1,31 @@
 // Pauses that double up to a limit, with jitter so that many clients do not return together.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <cstdlib>
+#include <random>
 
 #include "base/duration.h"
 
 namespace tq {
 
+// A number from 0 up to 1.
+inline double random_fraction() {
+  thread_local std::minstd_rand engine(
+      static_cast<std::uint32_t>(wall_now().time_since_epoch().count()));
+  return static_cast<double>(engine()) / std::minstd_rand::max();
+}
+
 class Backoff {
  public:
   Backoff(Duration first, Duration longest) : first_(first), longest_(longest) {}
 
-  // The pause after this many earlier ones: never under its nominal length, nor over the limit.
+  // The pause that follows this many earlier ones. Up to a quarter is added at random.
   [[nodiscard]] Duration after(std::uint64_t earlier) const {
     Duration pause = first_;
     for (; earlier > 0 && pause > 0s && pause < longest_; --earlier) pause *= 2;
-    return std::min(pause + pause / 4 * arc4random_uniform(1000) / 1000, longest_);
+    return std::min(pause + std::chrono::duration_cast<Duration>(pause / 4 * random_fraction()),
+                    longest_);
   }
 
   Duration next() { return after(taken_++); }

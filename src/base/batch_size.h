@@ -1,5 +1,5 @@
-// Chooses how many tasks to ask for next when their size is not known beforehand. It starts at
-// one and grows only while batches stay small and quick.
+// Chooses how many tasks to ask for next when their size is not known beforehand. The number grows
+// only while batches stay small and quick.
 #pragma once
 
 #include <algorithm>
@@ -11,23 +11,26 @@ namespace tq {
 
 class BatchSize {
  public:
-  static constexpr std::size_t most_bytes = std::size_t{256} << 10U;
+  static constexpr std::size_t most_tasks = 10'000;
+  static constexpr std::size_t most_bytes = std::size_t{512} << 10U;
 
-  explicit BatchSize(std::size_t most_tasks, Duration longest = 10ms)
-      : most_tasks_(most_tasks), longest_(longest) {}
+  explicit BatchSize(std::size_t first = 1) : next_(first) {}
 
   [[nodiscard]] std::size_t next() const { return next_; }
 
-  void observe(std::size_t tasks, std::size_t bytes, Duration took = {}) {
-    const std::size_t by_bytes = tasks * most_bytes / std::max<std::size_t>(bytes, 1);
-    const auto by_time = static_cast<std::size_t>(tasks * longest_ / std::max(took, 1us));
-    next_ = std::max<std::size_t>(1, std::min({4 * next_, most_tasks_, by_bytes, by_time}));
+  // A batch took this long, and the next should take no longer than `longest`.
+  void observe(std::size_t tasks, std::size_t bytes, Duration took = {}, Duration longest = 1s) {
+    constexpr std::uint64_t growth = 16;
+    const std::uint64_t count = tasks;
+    const std::uint64_t by_bytes = count * most_bytes / std::max<std::size_t>(bytes, 1);
+    const auto by_time = static_cast<std::uint64_t>(static_cast<Duration::rep>(tasks) * longest /
+                                                    std::max(took, 1us));
+    next_ = static_cast<std::size_t>(
+        std::clamp<std::uint64_t>(std::min({growth * next_, by_bytes, by_time}), 1, most_tasks));
   }
 
  private:
-  std::size_t most_tasks_;
-  Duration longest_;
-  std::size_t next_ = 1;
+  std::size_t next_;
 };
 
 }  // namespace tq

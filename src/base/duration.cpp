@@ -67,6 +67,20 @@ std::string format_duration(Duration duration) {
   return cat(duration / large->length, large->suffix, rest == 0 ? "" : cat(rest, small->suffix));
 }
 
+std::string format_age(Duration duration) {
+  return duration < 1s ? "0s" : format_duration(duration / 1s * 1s);
+}
+
+std::optional<Duration> time_at_rate(std::uint64_t tasks, double rate) {
+  const std::chrono::duration<double> time(static_cast<double>(tasks) / rate);
+  if (rate <= 0 || time > std::chrono::days(999)) return std::nullopt;
+  return std::chrono::ceil<std::chrono::seconds>(time);
+}
+
+std::string format_seconds(Duration duration) {
+  return cat(duration / 1s, ".", cat(1000 + duration % 1s / 1ms).substr(1));
+}
+
 std::string format_time(WallTime time) {
   const std::time_t seconds = time.time_since_epoch() / 1s;
   std::tm parts{};

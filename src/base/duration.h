@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,6 +33,15 @@ std::optional<Duration> parse_duration(std::string_view text);
 
 // The two largest units, in a form that parse_duration reads: 250ms, 1.5s, 1h30m.
 std::string format_duration(Duration duration);
+
+// As format_duration, but in whole seconds: 0s, 42s, 1h30m.
+std::string format_age(Duration duration);
+
+// How long this many tasks take at this many a second; nothing if that is more than 999 days.
+std::optional<Duration> time_at_rate(std::uint64_t tasks, double rate);
+
+// Seconds with three decimals, for programs to read: 0.250
+std::string format_seconds(Duration duration);
 
 // 2027-01-02T03:04:05.678Z
 std::string format_time(WallTime time);

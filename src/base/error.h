@@ -20,14 +20,16 @@ enum class Fault {
   interrupted,  // A signal to stop is pending.
 };
 
-// The server's error code, for the few that a caller acts on.
+// The few causes that a caller acts on. Most come from the code that starts a server's error.
 enum class Code {
   other,
+  cannot_connect,
   wrong_type,
   no_permission,
   unknown_command,
   cross_slot,
   loading,
+  out_of_memory,
   max_clients
 };
 

@@ -62,6 +62,13 @@ std::string counted(std::uint64_t count, std::string_view noun) {
   return cat(count, " ", noun, count == 1 ? "" : "s");
 }
 
+std::string format_rate(double rate) {
+  const auto tenths = (static_cast<std::int64_t>(rate * 100) + 5) / 10;
+  if (tenths < 100) return cat(tenths / 10, tenths % 10 == 0 ? "" : cat(".", tenths % 10));
+  const std::int64_t whole = (tenths + 5) / 10;
+  return whole < 10'000 ? cat(whole) : cat((whole + 500) / 1000, "k");
+}
+
 std::optional<std::uint64_t> parse_decimal(std::string_view text) {
   std::uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);

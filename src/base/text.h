@@ -23,6 +23,9 @@ std::string cat(const Parts&... parts) {
 // "1 task", "2 tasks".
 std::string counted(std::uint64_t count, std::string_view noun);
 
+// A rate in at most four characters: 0.5, 120, 15k.
+std::string format_rate(double rate);
+
 // Digits only: no sign, space or base prefix.
 std::optional<std::uint64_t> parse_decimal(std::string_view text);
 
@@ -61,6 +64,7 @@ std::string message_line(std::string_view message);
 void say(std::string_view message);
 
 inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+inline constexpr std::string_view clear_line = "\r\x1b[K";  // On a terminal.
 inline constexpr std::string_view hex_digits = "0123456789abcdef";
 
 }  // namespace tq

@@ -26,7 +26,8 @@ std::span<const Subcommand> subcommands() {
       {"purge", "QUEUE", "Delete tasks", "tq purge mail --failed --yes", make_purge},
       {"pause", "QUEUE...", "Stop tq consumers taking from these queues", "tq pause mail",
        make_pause},
-      {"resume", "QUEUE...", "Let them take again", "tq resume mail", make_resume},
+      {"resume", "QUEUE...", "Let consumers take from paused queues again", "tq resume mail",
+       make_resume},
       {"local", "url|stop", "Print the private server's URL, or stop it", "tq local url",
        make_local},
   });
@@ -34,7 +35,9 @@ std::span<const Subcommand> subcommands() {
 }
 
 CommandLine::CommandLine(std::vector<std::string_view> all_words) : words(std::move(all_words)) {
+  grammar.heading("Connection options, for every subcommand");
   server.declare(grammar);
+  grammar.heading("Options");
   grammar.flag("-h,--help", wants_help, "Show this help");
   grammar.flag("--version", wants_version, "Show the version");
   shared_options = grammar.options().size();

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "cli/command_line.h"
-#include "queue/census.h"
+#include "queue/counts.h"
 
 namespace tq::cli {
 namespace {
@@ -50,7 +50,7 @@ class Candidates {
       settings.url = redis::parse_url(redis::unix_url(os::LocalServer().address().host));
     }
     redis::Client client(std::move(settings));
-    client.never_wait();
+    client.never_retry();
     for (const std::string& name : queue::discover(client, prefix_)) offer(name);
   }
 

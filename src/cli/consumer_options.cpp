@@ -1,31 +1,56 @@
 #include "cli/consumer_options.h"
 
-#include "os/signals.h"
-#include "queue/plain_source.h"
+#include "source/plain_source.h"
 
 namespace tq::cli {
 
-void ConsumerOptions::declare(Grammar& grammar) {
-  output.declare(grammar);
-  grammar.flag("--at-most-once", at_most_once,
-               "Plain RPOP: a crash loses a task, never repeats it");
+void ConsumerOptions::declare_safety(Grammar& grammar) {
+  grammar.heading("Crashes and signals");
+  grammar.duration("--grace", plan.grace, "On a signal, wait this long for tasks (25s)");
   grammar.duration("--lease", terms.lease, "How soon a dead consumer's tasks return (15s)", 200ms);
-  grammar.duration("--grace", plan.grace, "On a signal, wait this long for tasks in hand (25s)");
+  grammar.flag("--at-most-once", at_most_once, "Never repeat a task; a crash may lose one");
 }
 
-consume::Outcome ConsumerOptions::consume(redis::Client& client, const queue::Queues& queues,
-                                          std::unique_ptr<consume::Sink> sink,
-                                          std::optional<int> clean_signal) const {
-  std::unique_ptr<queue::Source> source;
+// Each command gets an argument that is wrong. So it does nothing, and its error tells whether the
+// server has it.
+std::function<void()> ConsumerOptions::ask_for_commands(redis::Client& client,
+                                                        const queue::Queue& queue) const {
+  using redis::Command;
+  std::vector<redis::RequestPtr> requests;
   if (at_most_once) {
-    source = std::make_unique<queue::PlainSource>(client, queues, weights);
+    requests = {client.send(Command("BRPOP").key(queue.name()).add("never"))};
   } else {
-    source = std::make_unique<queue::LeasedSource>(client, queues, weights, terms, role);
+    requests = {
+        client.send(Command("LMOVE").key(queue.name()).key(queue.name()).add("no", "end")),
+        client.send(Command("BLMOVE").key(queue.name()).key(queue.name()).add("no", "end", 1))};
   }
-  const consume::Outcome outcome = consume::run(client, *source, *sink, plan);
-  sink.reset();
-  if (outcome.signal && outcome.signal != clean_signal) os::die_of(*outcome.signal);
-  return outcome;
+  return [&client, requests] {
+    for (const redis::RequestPtr& request : requests) {
+      client.await(request);
+      if (request->error && request->error->code() == Code::unknown_command) {
+        throw Error(*request->error);
+      }
+    }
+  };
+}
+
+ConsumerOptions::Totals ConsumerOptions::consume(redis::Client& client, const queue::Queues& queues,
+                                                 const MakeSink& make_sink) const {
+  consume::Console console;
+  consume::Journal totals(journal, console);
+  const std::unique_ptr<consume::Sink> sink = make_sink(console);
+  source::Turns turns(queues, weights);
+  std::unique_ptr<source::Source> source;
+  if (at_most_once) {
+    const bool waits = terms.role != source::LeaseTerms::Role::visitor;
+    source = std::make_unique<source::PlainSource>(client, queues, std::move(turns),
+                                                   rides_out_outages, waits);
+  } else {
+    source = std::make_unique<source::LeasedSource>(client, queues, std::move(turns), terms,
+                                                    rides_out_outages);
+  }
+  const std::optional<int> signal = consume::run(client, *source, *sink, console, totals, plan);
+  return {totals.done(), totals.failed(), signal};
 }
 
 }  // namespace tq::cli

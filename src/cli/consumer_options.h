@@ -1,27 +1,41 @@
-// What pop and watch share: the options, and putting a source, a sink and the loop together.
+// What pop and watch share: their options, and putting a source, a sink and the loop together.
 #pragma once
+
+#include <functional>
 
 #include "cli/output_options.h"
 #include "cli/subcommand.h"
 #include "consume/loop.h"
-#include "queue/leased_source.h"
+#include "source/leased_source.h"
 
 namespace tq::cli {
 
 struct ConsumerOptions {
-  void declare(Grammar& grammar);
+  using MakeSink = std::function<std::unique_ptr<consume::Sink>(consume::Console&)>;
 
-  // Ends the process by the signal that stopped the loop, unless that is `clean_signal`.
-  consume::Outcome consume(redis::Client& client, const queue::Queues& queues,
-                           std::unique_ptr<consume::Sink> sink,
-                           std::optional<int> clean_signal = {}) const;
+  struct Totals {
+    std::uint64_t done;
+    std::uint64_t failed;
+    std::optional<int> signal;  // The one that stopped the consumer.
+  };
+
+  void declare_safety(Grammar& grammar);
+
+  // Call this before the first request to the server. It returns a check to call after that, which
+  // throws if the server lacks a command that waiting for tasks needs.
+  [[nodiscard]] std::function<void()> ask_for_commands(redis::Client& client,
+                                                       const queue::Queue& queue) const;
+
+  Totals consume(redis::Client& client, const queue::Queues& queues,
+                 const MakeSink& make_sink) const;
 
   OutputOptions output;
   consume::Plan plan;
-  queue::Terms terms;
-  queue::LeasedSource::Role role = queue::LeasedSource::Role::visitor;
+  consume::JournalRules journal;
+  source::LeaseTerms terms;
   std::vector<std::uint64_t> weights;
   bool at_most_once = false;
+  bool rides_out_outages = false;
 };
 
 }  // namespace tq::cli

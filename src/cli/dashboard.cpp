@@ -1,7 +1,6 @@
 #include "cli/dashboard.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace tq::cli {
 namespace {
@@ -10,21 +9,11 @@ constexpr std::size_t longest_trend = 40;
 constexpr std::size_t shortest_trend = 6;
 constexpr std::size_t samples_per_rate = 5;
 
-std::string format_rate(double rate) {
-  const bool in_thousands = rate >= 9999.5;
-  if (in_thousands) rate /= 1000;
-  const auto tenths = std::lround(rate * 10);
-  const bool exact = tenths >= 100 || tenths % 10 == 0;
-  return cat(exact ? cat(std::lround(rate)) : cat(tenths / 10, ".", tenths % 10),
-             in_thousands ? "k" : "");
-}
-
 std::string time_to_empty(const queue::Counts& row, double net_out) {
   if (row.paused) return "paused";
   if (row.waiting == 0) return "-";
-  const double seconds = std::ceil(static_cast<double>(row.waiting) / net_out);
-  if (net_out <= 0 || seconds > 999 * 86400.0) return "never";
-  return format_duration(std::chrono::seconds(std::lround(seconds)));
+  const std::optional<Duration> time = time_at_rate(row.waiting, net_out);
+  return time ? format_age(*time) : "never";
 }
 
 std::size_t width_of(const std::vector<Column>& columns) {
@@ -39,7 +28,8 @@ void Dashboard::record(std::vector<queue::Counts> rows, Time time) {
   std::map<std::string, Samples> kept;
   for (const queue::Counts& row : rows) {
     Samples& samples = kept[row.name] = std::move(samples_[row.name]);
-    Sample sample{time, row.waiting, row.unfinished(), row.done_total + row.failed_total};
+    Sample sample{time, row.waiting, row.unfinished(), row.done_total + row.failed_total,
+                  row.failed_total + row.retries_total};
     if (!samples.empty()) {
       // Other clients count nothing, so tasks that merely vanished have left too.
       const Sample& last = samples.back();
@@ -64,7 +54,7 @@ std::string Dashboard::sparkline(const Samples& samples, std::size_t cells) {
       1, std::ranges::max_element(first, samples.end(), {}, &Sample::waiting)->waiting);
   std::string line(cells - std::min(cells, samples.size()), ' ');
   for (auto sample = first; sample != samples.end(); ++sample) {
-    line += bars[(sample->waiting * 7 + peak - 1) / peak];
+    line += bars[static_cast<std::size_t>((sample->waiting * 7 + peak - 1) / peak)];
   }
   return line;
 }
@@ -74,6 +64,7 @@ std::vector<Column> Dashboard::columns(Rows rows, std::size_t trend_cells) const
   Column trends{"TREND", true};
   Column in{"IN/s"};
   Column out{"OUT/s"};
+  Column errors{"ERR/s"};
   Column empty{"EMPTY"};
   for (const queue::Counts& row : rows) {
     const Samples& samples = samples_.at(row.name);
@@ -89,10 +80,15 @@ std::vector<Column> Dashboard::columns(Rows rows, std::size_t trend_cells) const
     trends.cells.push_back({sparkline(samples, trend_cells), Style::trend});
     in.cells.push_back({known ? format_rate(rate_in) : "-"});
     out.cells.push_back({known ? format_rate(rate_out) : "-"});
+    const std::uint64_t failures =
+        last.failed_attempts - std::min(last.failed_attempts, first.failed_attempts);
+    errors.cells.push_back({known ? format_rate(static_cast<double>(failures) / seconds) : "-",
+                            failures > 0 ? Style::alarm : Style::plain});
     empty.cells.push_back({known || row.paused ? time_to_empty(row, rate_out - rate_in) : "-",
                            row.paused ? Style::alarm : Style::plain});
   }
-  std::vector<Column> all{names, column_of(fields[0], rows), trends, in, out, empty};
+  std::vector<Column> all{
+      names, column_of(fields[0], rows), trends, in, out, errors, empty, age_column(rows)};
   static constexpr std::array<std::string_view, fields.size()> short_titles{"", "RUN", "DELAY",
                                                                             "FAIL", "CONS"};
   for (std::size_t i = 1; i < fields.size(); ++i) {
@@ -115,7 +111,7 @@ std::vector<std::string> Dashboard::draw(std::size_t width, std::size_t height) 
   };
   cut_names(std::max<std::size_t>(width / 3, 5));
   for (const std::string_view title :
-       {"CONS", "DELAY", "RUN", "IN/s", "FAIL", "OUT/s", "TREND", "EMPTY"}) {
+       {"CONS", "DELAY", "RUN", "IN/s", "FAIL", "OLDEST", "ERR/s", "OUT/s", "TREND", "EMPTY"}) {
     if (width_of(shown) > width) {
       std::erase_if(shown, [&](const Column& column) { return column.title == title; });
     }

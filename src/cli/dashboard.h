@@ -21,7 +21,8 @@ class Dashboard {
     std::uint64_t waiting;
     std::uint64_t unfinished;
     std::uint64_t ended;
-    // Totals since the first sample.
+    std::uint64_t failed_attempts;
+    // These two are totals since the first sample.
     std::uint64_t arrived = 0;
     std::uint64_t left = 0;
   };

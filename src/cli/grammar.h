@@ -61,7 +61,9 @@ class Grammar {
               std::uint64_t most = largest_number) {
     value(
         names, "N",
-        [&target, least, most](std::string_view text) { target = to_number(text, least, most); },
+        [&target, least, most](std::string_view text) {
+          target = static_cast<T>(to_number(text, least, most));
+        },
         help);
   }
 

@@ -1,6 +1,5 @@
 #include "cli/live.h"
 
-#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -35,10 +34,7 @@ class Screen {
 };
 
 void paint(const Dashboard& dashboard, const std::string& trouble) {
-  winsize size{};
-  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-  const std::size_t width = size.ws_col > 0 ? size.ws_col : 80;
-  const std::size_t height = size.ws_row > 0 ? size.ws_row : 24;
+  const auto [width, height] = os::terminal_size(STDOUT_FILENO);
   std::vector<std::string> lines = dashboard.draw(width, std::max<std::size_t>(height, 3) - 2);
   lines.emplace_back();
   lines.push_back(trouble.empty()
@@ -59,14 +55,20 @@ bool wants_to_quit() {
 
 }  // namespace
 
-void show_live(redis::Client& client, Roster& roster) {
+void show_live(redis::Client& client, QueueSelection& queues) {
   Dashboard dashboard;
-  dashboard.record(roster.count(), now());
-  client.never_wait();
+  std::string trouble;
+  const auto count = [&] {
+    std::vector<queue::Counts> rows = queues.count();
+    const std::vector<Error> errors = take_errors(rows);
+    trouble = errors.empty() ? "" : errors.front().what();
+    dashboard.record(std::move(rows), now());
+  };
+  count();
+  client.never_retry();
   const os::Signals stops = os::Signals::to_stop();
   os::Signals changes{SIGWINCH, SIGTSTP};
   std::optional<Screen> screen(std::in_place);
-  std::string trouble;
   Time counted_at = now();
   os::Wait wait;
   for (Time next = now() + 1s;;) {
@@ -84,13 +86,11 @@ void show_live(redis::Client& client, Roster& roster) {
     }
     if (now() < next) continue;
     try {
-      dashboard.record(roster.count(), now());
+      count();
       counted_at = now();
-      trouble.clear();
     } catch (const Error& error) {
       if (!error.is_outage()) throw;
-      trouble =
-          cat("Stale for ", format_duration((now() - counted_at) / 1s * 1s), ": ", error.what());
+      trouble = cat("Stale for ", format_age(now() - counted_at), ": ", error.what());
     }
     next = std::max<Time>(next + 1s, now() + 500ms);
   }

@@ -1,10 +1,10 @@
 // Keeps a dashboard on the terminal until q or a signal, and leaves the terminal as it was.
 #pragma once
 
-#include "cli/roster.h"
+#include "cli/queue_selection.h"
 
 namespace tq::cli {
 
-void show_live(redis::Client& client, Roster& roster);
+void show_live(redis::Client& client, QueueSelection& queues);
 
 }  // namespace tq::cli

@@ -34,24 +34,25 @@ class Local final : public Action {
   // Over the socket, since a pid from a file may be another process's by now.
   static void stop(const os::LocalServer& server) {
     const Time deadline = now() + 30s;
-    std::optional<redis::Connection> connection;
-    for (; server.is_running(); std::this_thread::sleep_for(2ms)) {
+    for (bool was_asked = false; server.is_running(); std::this_thread::sleep_for(2ms)) {
       if (now() > deadline) {
         throw Error(Fault::refused, "the local server has not stopped; see server.log beside ",
                     server.address().host);
       }
-      if (const auto reply = connection ? connection->poll() : std::nullopt) {
-        throw redis::refusal(reply->text);
-      }
-      if (connection && connection->is_usable()) continue;
       os::Fd socket = os::connect_to_path(server.address().host, 1s);
-      if (socket && connection) {
+      if (!socket) continue;
+      if (std::exchange(was_asked, true)) {
         throw Error(Fault::refused,
                     "a tq that is still running has started the server again; stop that first");
       }
-      if (!socket) continue;
-      redis::Command shutdown("SHUTDOWN");
-      connection.emplace(server.address(), std::move(socket), std::nullopt, 1s).send(shutdown);
+      redis::Connection connection(server.address(), std::move(socket), std::nullopt,
+                                   deadline - now());
+      try {
+        // The server answers only if it refuses to stop.
+        throw redis::refusal(connection.call(redis::Command("SHUTDOWN")).text);
+      } catch (const Error& error) {
+        if (!connection.has_failed()) throw;
+      }
     }
   }
 };

@@ -5,11 +5,13 @@
 namespace tq::cli {
 
 void OutputOptions::declare(Grammar& grammar) {
+  grammar.heading("How tasks are printed");
   grammar.choice("-0,--null", format_.framing, Framing::null,
                  "End each task with NUL, not a newline");
-  grammar.choice("--raw", format_.framing, Framing::raw, "One task, with nothing added");
-  grammar.choice("--json", format_.framing, Framing::json, "One JSON object a line");
-  grammar.flag("--with-queue", format_.with_queue, "The queue's name and a tab before each task");
+  grammar.choice("--raw", format_.framing, Framing::raw, "Print one task, with nothing added");
+  grammar.choice("--json", format_.framing, Framing::json, "Print each task as a line of JSON");
+  grammar.flag("--with-queue", format_.with_queue,
+               "Put the queue's name and a tab before each task");
 }
 
 Format OutputOptions::format(const Grammar& grammar, std::uint64_t tasks) const {

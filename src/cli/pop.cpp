@@ -2,7 +2,7 @@
 #include "cli/consumer_options.h"
 #include "cli/queue_names.h"
 #include "consume/stream_sink.h"
-#include "queue/walk.h"
+#include "os/signals.h"
 
 namespace tq::cli {
 namespace {
@@ -12,11 +12,14 @@ class Pop final : public Action {
   void declare(Grammar& grammar) override {
     consume::Plan& plan = options_.plan;
     plan.count = 1;
-    grammar.number("-n,--count", plan.count, 1, "Up to N tasks");
-    grammar.choice("-a,--all", plan.count, queue::unlimited, "Until the queues are empty");
-    grammar.flag("-w,--wait", wait_, "Block until there is a first task");
-    grammar.timeout("-t,--timeout", plan.idle_timeout, "The same, for at most this long");
-    options_.declare(grammar);
+    grammar.number("-n,--count", plan.count, 1, "Take up to N tasks");
+    grammar.choice("-a,--all", plan.count, queue::unlimited,
+                   "Take tasks until the queues are empty");
+    grammar.flag("-w,--wait", wait_, "Wait until there is a first task");
+    grammar.timeout("-t,--timeout", plan.idle_timeout,
+                    "Wait for a first task for at most this long");
+    options_.output.declare(grammar);
+    options_.declare_safety(grammar);
   }
 
   Exit run(const Invocation& invocation) override {
@@ -26,17 +29,29 @@ class Pop final : public Action {
     const Format format = options_.output.format(grammar, options_.plan.count);
     const queue::Queues queues = queues_named(invocation.operands.all());
     const bool waits = wait_ || grammar.given("--timeout");
-    options_.plan.until = waits ? consume::Plan::Until::first_empty : consume::Plan::Until::empty;
-    if (waits) options_.role = queue::LeasedSource::Role::consumer;
+    options_.plan.until =
+        waits ? consume::Plan::Until::empty_after_task : consume::Plan::Until::empty;
+    if (waits) options_.terms.role = source::LeaseTerms::Role::consumer;
 
     redis::Client client(invocation.server.settings());
-    if (queues.size() > 1 || waits) check_on_server(client, queues);
+    // The commonest pop has nothing to check that its first claim would not show.
+    if (queues.size() > 1 || waits || is_glob(queues[0].name())) {
+      const auto check_commands = waits ? options_.ask_for_commands(client, queues[0]) : [] {};
+      check_on_server(client, queues);
+      check_commands();
+    }
     // Some parents wait for the exit before they read.
     const auto reader_patience = format.alone ? std::optional<Duration>(1s) : std::nullopt;
-    const consume::Outcome outcome = options_.consume(
-        client, queues,
-        std::make_unique<consume::StreamSink>(format, std::nullopt, reader_patience));
-    return outcome.done > 0 || outcome.reader_gone ? Exit::done : Exit::no;
+    const ConsumerOptions::Totals totals =
+        options_.consume(client, queues, [&](consume::Console& console) {
+          return std::make_unique<consume::StreamSink>(
+              console,
+              consume::StreamRules{format, std::nullopt, reader_patience, options_.at_most_once});
+        });
+    if (totals.signal) os::die_of(*totals.signal);
+    if (totals.done > 0) return Exit::done;
+    explain_nothing_found(client, queues, queue::State::waiting);
+    return Exit::no;
   }
 
  private:

@@ -6,11 +6,6 @@
 #include "os/fd.h"
 
 namespace tq::cli {
-namespace {
-
-constexpr std::string_view clear_line = "\r\x1b[K";
-
-}  // namespace
 
 Progress::~Progress() {
   if (shown_) os::write_all(STDERR_FILENO, clear_line);
@@ -18,9 +13,7 @@ Progress::~Progress() {
 
 void Progress::show(std::uint64_t tasks) {
   if (now() < next_) return;
-  // A job in the background must not draw over the shell's prompt.
-  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-  shown_ = isatty(STDERR_FILENO) == 1 && (foreground <= 0 || foreground == getpgrp());
+  shown_ = os::may_draw_on(STDERR_FILENO);
   next_ = shown_ ? now() + 100ms : never;
   if (shown_) {
     os::write_all(STDERR_FILENO,

@@ -16,14 +16,15 @@
 namespace tq::cli {
 namespace {
 
+// Opening a named pipe would block until it has a writer, and no signal could end that wait.
 os::Fd open_task_file(const std::string& path) {
   os::Fd file(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                          : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+                          : open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) throw Error(Fault::data, "cannot read ", quote(path), ": ", os::last_error());
   return file;
 }
 
-// Without opening it, which would disturb a named pipe.
+// This does not open the file, which would disturb a named pipe.
 void check_task_file(const std::string& path) {
   struct stat status {};
   const bool readable = path == "-"
@@ -33,9 +34,16 @@ void check_task_file(const std::string& path) {
   if (S_ISDIR(status.st_mode)) {
     throw Error(Fault::data, quote(path), " is a folder; name each file with its own --file");
   }
-  if (static_cast<std::size_t>(status.st_size) > largest_task) refuse_as_too_large(quote(path));
+  if (static_cast<std::uint64_t>(status.st_size) > largest_task) refuse_as_too_large(quote(path));
 }
 
+bool is_regular_file(const std::string& path) {
+  struct stat status {};
+  return (path == "-" ? fstat(STDIN_FILENO, &status) : stat(path.c_str(), &status)) == 0 &&
+         S_ISREG(status.st_mode);
+}
+
+// Reads input and gives it to the producer, and lets the producer send whenever the input pauses.
 class Feeder {
  public:
   Feeder(redis::Client& client, queue::Producer& producer) : client_(client), producer_(producer) {}
@@ -62,21 +70,17 @@ class Feeder {
  private:
   void await_input(int fd) {
     while (true) {
-      if (!typed_) progress_.show(producer_.receipt().pushed);
-      // A push that lasts has to know the other nodes, in case its own fails.
-      if (now() >= survey_at_) {
-        survey_at_ = never;
-        client_.survey();
-      }
-      const auto patience = producer_.patience();
-      const Time flush_at = patience ? now() + *patience : never;
+      if (!typed_) progress_.show(producer_.counts().pushed);
+      const Time send_at = producer_.next_send();
       wait_.on(fd);
       wait_.on(signals_.fd());
-      wait_.until(std::min(survey_at_, flush_at));
+      wait_.until(send_at);
+      client_.wait_on(wait_);
       wait_.block();
+      client_.advance(wait_);
       if (wait_.ready(signals_.fd())) throw Error(Fault::interrupted, "interrupted");
       if (wait_.ready(fd)) return;
-      if (now() >= flush_at) producer_.flush();
+      if (now() >= send_at) producer_.send();
     }
   }
 
@@ -86,22 +90,24 @@ class Feeder {
   os::Wait wait_;
   Progress progress_{"pushed"};
   bool typed_ = false;
-  Time survey_at_ = now() + 50ms;
 };
 
 class Push final : public Action {
  public:
   void declare(Grammar& grammar) override {
+    grammar.heading("Where the tasks come from");
     grammar.choice("-0,--null", framing_, Framing::null, "Read NUL-separated tasks, byte for byte");
     grammar.choice("--json", framing_, Framing::json, "Read the records that pop --json writes");
     grammar
         .value(
             "--file", "FILE", [this](std::string_view path) { files_.emplace_back(path); },
-            "A whole file as one task (- is stdin); repeatable")
+            "One whole file, or - for stdin; may be repeated")
         .repeatable = true;
-    grammar.flag("--front", rules_.front, "Ahead of what is waiting; reads all input first");
-    grammar.timeout("--delay", rules_.delay, "Not before this time has passed");
-    grammar.flag("--unique", rules_.unique, "Skip what is already waiting, delayed or running");
+    grammar.heading("How they are added");
+    grammar.choice("--front", rules_.end, queue::End::front,
+                   "Put them ahead of the tasks that are waiting");
+    grammar.timeout("--delay", rules_.delay, "Let them wait only after this long");
+    grammar.flag("--unique", rules_.unique, "Skip one that is waiting, delayed or running");
     grammar.number("--max-length", rules_.max_length, 0,
                    "Exit 5 rather than grow the queue past N");
     grammar.flag("-w,--wait", rules_.wait_for_room, "With --max-length, wait for room instead");
@@ -128,17 +134,15 @@ class Push final : public Action {
       // What came before bad input or a signal still goes in, so that there is one place to resume.
       const bool input_stopped =
           stopped && (stopped->fault() == Fault::data || stopped->fault() == Fault::interrupted);
-      if (!stopped || (input_stopped && !rules_.front)) producer.flush();
+      if (!stopped || (input_stopped && rules_.end == queue::End::back)) producer.flush();
     } catch (const Error& error) {
       stopped = error;
     }
-    const queue::Receipt& receipt = producer.receipt();
-    if (stopped) {
-      throw Error(stopped->fault(), stopped->what(), "; ", account(receipt, !tasks.empty()));
-    }
+    const queue::PushCounts& counts = producer.counts();
+    if (stopped) throw stopped->with("; ", account(counts, !tasks.empty()));
     if (verbose_) {
-      say(cat("pushed ", counted(receipt.pushed, "task"), " to ", queue.name(), ", skipped ",
-              receipt.skipped));
+      say(cat("pushed ", counted(counts.pushed, "task"), " to ", queue.name(), ", skipped ",
+              counts.skipped));
     }
     return Exit::done;
   }
@@ -169,6 +173,10 @@ class Push final : public Action {
                std::span<const std::string_view> tasks) const {
     for (std::size_t i = 0; i < tasks.size(); ++i) producer.add(tasks[i], i + 1);
     if (!tasks.empty()) return;
+    // What is read from a pipe is gone, so nothing is read before the server has let this user in.
+    const bool can_be_read_again =
+        files_.empty() ? is_regular_file("-") : std::ranges::all_of(files_, is_regular_file);
+    if (!can_be_read_again) producer.check_server();
     Feeder feeder(client, producer);
     for (std::size_t i = 0; i < files_.size(); ++i) {
       feeder.feed(open_task_file(files_[i]).get(), Framing::raw, i + 1);
@@ -176,21 +184,23 @@ class Push final : public Action {
     if (files_.empty()) feeder.feed(STDIN_FILENO, framing_);
   }
 
-  [[nodiscard]] std::string account(const queue::Receipt& receipt, bool from_arguments) const {
+  [[nodiscard]] std::string account(const queue::PushCounts& counts, bool from_arguments) const {
     std::string_view unit = framing_ == Framing::null ? "record " : "line ";
     if (!files_.empty()) unit = "file ";
     if (from_arguments) unit = "argument ";
-    if (receipt.settled_through == 0 && receipt.unknown == 0) return "nothing was pushed";
+    if (counts.last_position == 0 && counts.unknown == 0) return "nothing was pushed";
     std::string text =
-        cat(counted(receipt.pushed, "task"), receipt.pushed == 1 ? " is in" : " are in");
-    if (receipt.unknown > 0) {
-      text += cat("; the outcome is unknown for ", receipt.unknown, " more, as far as ", unit,
-                  receipt.unknown_through);
+        cat(counted(counts.pushed, "task"), counts.pushed == 1 ? " is in" : " are in");
+    if (counts.unknown > 0) {
+      text += cat("; the outcome is unknown for ", counts.unknown, " more, as far as ", unit,
+                  counts.last_unknown_position);
     }
-    if (!rules_.front) return cat(text, "; resume at ", unit, receipt.settled_through + 1);
-    return receipt.settled_through == 0
+    if (rules_.end == queue::End::back) {
+      return cat(text, "; resume at ", unit, counts.last_position + 1);
+    }
+    return counts.last_position == 0
                ? text
-               : cat(text, "; resume with what comes before ", unit, receipt.settled_through);
+               : cat(text, "; resume with what comes before ", unit, counts.last_position);
   }
 
   Framing framing_ = Framing::lines;

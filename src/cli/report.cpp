@@ -33,6 +33,14 @@ Column column_of(const Field& field, Rows rows) {
   return column;
 }
 
+Column age_column(Rows rows) {
+  Column column{"OLDEST"};
+  for (const Counts& row : rows) {
+    column.cells.push_back({row.oldest ? format_age(*row.oldest) : "-"});
+  }
+  return column;
+}
+
 std::string as_table(Rows rows) {
   std::vector<Column> columns{{"QUEUE", true}};
   Column pauses{"", true};
@@ -41,6 +49,7 @@ std::string as_table(Rows rows) {
     pauses.cells.push_back(row.paused ? Cell{"paused", Style::alarm} : Cell{});
   }
   for (const Field& field : fields) columns.push_back(column_of(field, rows));
+  columns.push_back(age_column(rows));
   if (std::ranges::any_of(rows, &Counts::paused)) columns.push_back(std::move(pauses));
   std::string text;
   for (const std::string& line : lay_out(columns)) text += line + "\n";
@@ -53,24 +62,36 @@ std::string as_json(Rows rows) {
     text += &row == rows.data() ? "{" : ",{";
     append_json_field(text, "name", row.name);
     for (const Field& field : fields) text += cat(",\"", field.name, "\":", row.*field.value);
-    text += cat(R"(,"paused":)", row.paused ? "true}" : "false}");
+    text += cat(R"(,"paused":)", row.paused ? "true" : "false", R"(,"oldest_seconds":)",
+                row.oldest ? format_seconds(*row.oldest) : "null", "}");
   }
   return text + "]}\n";
 }
 
 std::string as_metrics(Rows rows) {
   std::string text;
-  const auto family = [&](std::string_view metric, std::string_view meaning, auto value) {
+  const auto start_family = [&](std::string_view metric, std::string_view meaning) {
     text += cat("# HELP ", metric, " ", meaning, "\n# TYPE ", metric,
                 metric.ends_with("_total") ? " counter\n" : " gauge\n");
-    for (const Counts& row : rows) {
-      text += cat(metric, "{queue=\"", label_value(row.name), "\"} ", row.*value, "\n");
-    }
   };
-  for (const Field& field : fields) family(field.metric, field.meaning, field.value);
-  family("tq_paused", "1 if the queue is paused.", &Counts::paused);
-  family("tq_done_total", "Tasks that tq consumers have finished.", &Counts::done_total);
-  family("tq_failed_total", "Tasks that have ended as failed.", &Counts::failed_total);
+  const auto add_sample = [&](std::string_view metric, const Counts& row, const auto& value) {
+    text += cat(metric, "{queue=\"", label_value(row.name), "\"} ", value, "\n");
+  };
+  const auto add_family = [&](std::string_view metric, std::string_view meaning, auto value) {
+    start_family(metric, meaning);
+    for (const Counts& row : rows) add_sample(metric, row, row.*value);
+  };
+  for (const Field& field : fields) add_family(field.metric, field.meaning, field.value);
+  add_family("tq_paused", "1 if the queue is paused.", &Counts::paused);
+  constexpr std::string_view age = "tq_oldest_waiting_seconds";
+  start_family(age, "How long the oldest task has waited. Absent if that is unknown.");
+  for (const Counts& row : rows) {
+    if (row.oldest) add_sample(age, row, format_seconds(*row.oldest));
+  }
+  add_family("tq_done_total", "Tasks that tq consumers have finished.", &Counts::done_total);
+  add_family("tq_failed_total", "Tasks that have ended as failed.", &Counts::failed_total);
+  add_family("tq_retries_total", "Failed attempts for which a retry was scheduled.",
+             &Counts::retries_total);
   return text;
 }
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "cli/table.h"
-#include "queue/census.h"
+#include "queue/counts.h"
 
 namespace tq::cli {
 
@@ -31,6 +31,7 @@ inline constexpr std::array<Field, 5> fields{{
 using Rows = std::span<const queue::Counts>;
 
 Column column_of(const Field& field, Rows rows);
+Column age_column(Rows rows);
 
 std::string as_table(Rows rows);
 std::string as_json(Rows rows);

@@ -1,6 +1,7 @@
 #include "cli/server_options.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -36,6 +37,17 @@ std::string read_password(const std::string& path) {
   return cat(text);
 }
 
+// A pipe cannot be read twice. A file that is being replaced may be missing or empty for a moment.
+std::optional<std::string> reread_password(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  try {
+    return read_password(path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 std::optional<std::string> from_environment(std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (const std::string_view value = os::environment(name); !value.empty()) return cat(value);
@@ -53,6 +65,7 @@ void ServerOptions::declare(Grammar& grammar) {
   grammar.text("--cacert", "FILE", tls_.ca_file, "TLS: trust these authorities, not the system's");
   grammar.text("--cert", "FILE", tls_.certificate_file, "TLS: the client certificate");
   grammar.text("--key", "FILE", tls_.key_file, "TLS: its private key");
+  grammar.text("--tls-name", "NAME", tls_.name, "TLS: the name on the server's certificate");
   grammar.flag("--insecure", tls_.insecure, "TLS: do not verify the server");
   grammar.duration("--connect-timeout", timeout_, "Give up on a silent server after this (5s)",
                    1ms);
@@ -76,23 +89,38 @@ redis::Url ServerOptions::chosen_url() const {
   return redis::parse_url("redis://127.0.0.1:6379");
 }
 
+// An option overrides the URL, which overrides the environment.
+void ServerOptions::choose_tls(redis::Url& url) const {
+  redis::TlsSettings& tls = url.tls_settings;
+  bool has_option = tls.insecure = tls_.insecure;
+  for (const redis::TlsParameter& parameter : redis::tls_parameters) {
+    const std::string& option = tls_.*parameter.value;
+    std::string& value = tls.*parameter.value;
+    has_option = has_option || !option.empty();
+    if (!option.empty()) value = option;
+    if (value.empty() && url.tls) value = os::environment(parameter.variable);
+  }
+  if (has_option && !url.tls) {
+    throw Error(Fault::usage,
+                "a TLS option was given, but the URL is not TLS; start it with rediss://");
+  }
+  if (!tls.key_file.empty() && tls.certificate_file.empty()) {
+    throw Error(Fault::usage, "--key needs --cert");
+  }
+}
+
 redis::Settings ServerOptions::settings() const {
   redis::Settings settings{
       chosen_url(),
       {cat(os::environment("TQ_SENTINEL_USER")), from_environment({"TQ_SENTINEL_PASSWORD"})},
-      tls_,
       timeout_};
-  if (!settings.url.tls &&
-      (tls_.insecure || !(tls_.ca_file + tls_.certificate_file + tls_.key_file).empty())) {
-    throw Error(Fault::usage,
-                "a TLS option was given, but the URL is not TLS; start it with rediss://");
-  }
-  if (!tls_.key_file.empty() && tls_.certificate_file.empty()) {
-    throw Error(Fault::usage, "--key needs --cert");
-  }
+  choose_tls(settings.url);
   if (settings.url.kind == redis::Url::Kind::local) return settings;
   redis::Credentials& credentials = settings.url.credentials;
-  if (!password_file_.empty()) credentials.password = read_password(password_file_);
+  if (!password_file_.empty()) {
+    credentials.password = read_password(password_file_);
+    settings.reread_password = [path = password_file_] { return reread_password(path); };
+  }
   if (!credentials.password) {
     credentials.password = from_environment({"TQ_PASSWORD", "REDISCLI_AUTH"});
   }

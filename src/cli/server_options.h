@@ -15,6 +15,7 @@ class ServerOptions {
 
  private:
   [[nodiscard]] redis::Url chosen_url() const;
+  void choose_tls(redis::Url& url) const;
 
   std::string url_;
   bool local_ = false;

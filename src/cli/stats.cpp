@@ -23,43 +23,57 @@ std::string_view obstacle_in(const Counts& row) {
 class Stats final : public Action {
  public:
   void declare(Grammar& grammar) override {
-    grammar.choice("--json", view_, View::json, "As one JSON object");
+    grammar.heading("What is shown");
+    grammar.choice("--live", view_, View::live, "A dashboard with rates and the time to empty");
+    grammar.choice("--json", view_, View::json, "One JSON object");
     Option& field = grammar.value(
         "--field", "NAME", [this](std::string_view name) { choose_field(name); },
         "Just this column, summed over the queues");
     for (const Field& each : fields) field.choices.push_back(each.name);
-    grammar.choice("--prometheus", view_, View::metrics, "As Prometheus metrics");
-    grammar.choice("--live", view_, View::live, "A dashboard with rates and the time to empty");
-    grammar.number("--max-waiting", max_waiting_, 0, "Exit 1 if a queue has more waiting");
-    grammar.number("--max-failed", max_failed_, 0, "Exit 1 if a queue has more failed");
+    grammar.choice("--prometheus", view_, View::metrics, "Prometheus metrics");
+    grammar.heading("Alerts");
+    grammar.duration("--max-age", max_age_, "Exit 1 if a task has waited longer");
+    grammar.number("--max-waiting", max_waiting_, 0, "Exit 1 if a queue has more tasks waiting");
+    grammar.number("--max-failed", max_failed_, 0, "Exit 1 if a queue has more failed tasks");
     grammar.number("--min-consumers", min_consumers_, 0, "Exit 1 if a queue has fewer consumers");
+    grammar.heading("Waiting for the end");
     grammar.flag("-w,--wait", wait_, "First wait until nothing is left to do");
-    grammar.timeout("-t,--timeout", timeout_, "The same, but exit 1 after this long");
+    grammar.timeout("-t,--timeout", timeout_, "Wait for that, but exit 1 after this long");
   }
 
   Exit run(const Invocation& invocation) override {
     const Grammar& grammar = invocation.grammar;
     grammar.at_most_one_of({"--json", "--field", "--prometheus", "--live"});
     if (view_ == View::live) {
-      grammar.refuse({"--max-waiting", "--max-failed", "--min-consumers", "--wait", "--timeout"},
-                     "is for scripts, and cannot be used with --live");
+      grammar.refuse(
+          {"--max-age", "--max-waiting", "--max-failed", "--min-consumers", "--wait", "--timeout"},
+          "is for scripts, and cannot be used with --live");
       if (isatty(STDOUT_FILENO) == 0) {
         throw Error(Fault::usage,
                     "--live needs a terminal; for a program, use --json or --prometheus");
       }
     }
     redis::Client client(invocation.server.settings());
-    Roster roster(client, invocation.operands.all(), view_ == View::metrics || view_ == View::live);
-    client.survey();
-    warn_of_eviction(client);
+    QueueSelection queues(client, invocation.operands.all(),
+                          view_ == View::metrics || view_ == View::live);
+    const redis::RequestPtr policy = ask_eviction_policy(client);
+    const bool waits = wait_ || grammar.given("--timeout");
+    // A command that lasts has to know a cluster's other nodes, in case its own fails.
+    if (waits || view_ == View::live) client.discover_nodes();
     if (view_ == View::live) {
-      show_live(client, roster);
+      warn_of_eviction(client, policy);
+      show_live(client, queues);
       return Exit::done;
     }
-    const bool waits = wait_ || grammar.given("--timeout");
-    const std::vector<Counts> rows = waits ? wait_for_the_end(roster) : roster.count();
-    os::print(render(rows));
-    return is_within_limits(rows, waits) ? Exit::done : Exit::no;
+    std::vector<Counts> rows = waits ? wait_for_the_end(queues) : queues.count();
+    warn_of_eviction(client, policy);
+    const std::vector<Error> errors = take_errors(rows);
+    // A sum that leaves a queue out would pass for the whole.
+    if (errors.empty() || (view_ != View::field && !rows.empty())) os::print(render(rows));
+    const bool is_within = is_within_limits(rows, waits);
+    for (std::size_t i = 0; i + 1 < errors.size(); ++i) say(errors[i].what());
+    if (!errors.empty()) throw Error(errors.back());
+    return is_within ? Exit::done : Exit::no;
   }
 
  private:
@@ -74,13 +88,14 @@ class Stats final : public Action {
     view_ = View::field;
   }
 
-  // Twice in a row, the second time with a fresh search: a task may have moved between two queues.
-  std::vector<Counts> wait_for_the_end(Roster& roster) const {
+  // The end must be seen twice in a row, the second time with a fresh search, because a task may
+  // have moved between two queues while they were counted.
+  std::vector<Counts> wait_for_the_end(QueueSelection& queues) const {
     const Time deadline = timeout_ ? now() + *timeout_ : never;
     Backoff backoff(5ms, 250ms);
     for (bool seemed_over = false;;) {
       const Time start = now();
-      std::vector<Counts> rows = roster.count(seemed_over);
+      std::vector<Counts> rows = queues.count(seemed_over);
       const bool over =
           std::ranges::all_of(rows, [](const Counts& row) { return row.unfinished() == 0; });
       if ((over && seemed_over) || now() >= deadline) return rows;
@@ -113,6 +128,14 @@ class Stats final : public Action {
         complain(row.name, " still has ", counted(row.unfinished(), "task"),
                  " to do, and the time is up", obstacle_in(row));
       }
+      if (max_age_ && !row.oldest) {
+        say(cat("the age of the tasks in ", row.name,
+                " is unknown, because no tq pushed them and no tq consumer has seen them; see "
+                "--min-consumers"));
+      } else if (max_age_ && *row.oldest > *max_age_) {
+        complain(row.name, " has a task that has waited ", format_duration(*row.oldest),
+                 ", over --max-age ", format_duration(*max_age_));
+      }
       if (max_waiting_ && row.waiting > *max_waiting_) {
         complain(row.name, " has ", row.waiting, " waiting, over --max-waiting ", *max_waiting_);
       }
@@ -129,6 +152,7 @@ class Stats final : public Action {
 
   View view_ = View::table;
   const Field* field_ = nullptr;
+  std::optional<Duration> max_age_;
   std::optional<std::uint64_t> max_waiting_;
   std::optional<std::uint64_t> max_failed_;
   std::uint64_t min_consumers_ = 0;

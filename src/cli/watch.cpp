@@ -1,17 +1,18 @@
 // tq watch: waits for tasks, and prints each or gives it to a command.
+#include <unistd.h>
+
 #include <csignal>
 
 #include "cli/consumer_options.h"
 #include "cli/queue_names.h"
-#include "consume/command_sink.h"
-#include "consume/persistent_sink.h"
+#include "consume/job.h"
 #include "consume/stream_sink.h"
 
 namespace tq::cli {
 namespace {
 
 using consume::Plan;
-using Role = queue::LeasedSource::Role;
+using Role = source::LeaseTerms::Role;
 
 // The time between starts for "100/s".
 Duration parse_rate(std::string_view text) {
@@ -35,37 +36,63 @@ std::vector<std::uint64_t> parse_weights(std::string_view text) {
   return weights;
 }
 
+FieldFormat parse_field_format(std::string_view name) {
+  if (name == "tsv") return FieldFormat::tsv;
+  if (name == "json") return FieldFormat::json;
+  throw Error(
+      Fault::usage, "needs tsv or json, not ", show_word(name),
+      name == "csv" ? "; turn CSV into JSON lines with mlr --icsv --ojsonl --infer-none cat" : "");
+}
+
 class Watch final : public Action {
  public:
   void declare(Grammar& grammar) override {
     Plan& plan = options_.plan;
-    options_.role = Role::consumer;
-    grammar.number("-j,--jobs", jobs_, 1, "Commands at once (1)", 4096);
-    grammar.flag("--persistent", persistent_, "Start the command once; it answers on descriptor 3");
-    grammar.number("--batch", batch_, 1, "Tasks at once to a reader or persistent command (1)",
-                   10'000);
-    grammar.flag("--no-replace", no_replace_, "Leave {} in the command alone");
+    grammar.heading("Running commands ({} is the task; {.} {/} {//} {/.} are parts of a path)");
+    grammar.number("-j,--jobs", jobs_, 1, "Run up to N commands at once (1)", 4096);
     grammar.choice("--drain", plan.until, Plan::Until::drained,
-                   "Stop when nothing waits and no retry is pending");
+                   "Stop when no task waits and no retry is pending");
     grammar.number("-n,--count", plan.count, 1, "Stop after N tasks");
-    grammar.timeout("-t,--timeout", plan.idle_timeout, "Stop after this long idle");
-    grammar.number("--retries", plan.retries, 0, "Try a failed task again up to N times (0)",
+    grammar.timeout("-t,--timeout", plan.idle_timeout, "Stop after this long with nothing to do");
+    grammar
+        .value(
+            "--fields", "tsv|json",
+            [this](std::string_view name) { fields_ = parse_field_format(name); },
+            "Give the task's fields as {1} or {name}")
+        .choices = {"tsv", "json"};
+    grammar.flag("--no-replace", no_replace_, "Leave braces in the command alone");
+    grammar.flag("--persistent", persistent_, "Keep the command running; send it tasks on stdin");
+    grammar.heading("Failures");
+    grammar.number("--retries", plan.retries, 0, "Try a task again up to N times (0)",
                    1'000'000'000);
     grammar.duration("--backoff", plan.backoff, "The first pause before a retry; it doubles (1s)");
-    grammar.timeout("--task-timeout", task_timeout_,
-                    "Stop a command after this long, as a failure");
+    grammar.timeout("--task-timeout", task_timeout_, "Fail a task that runs for this long");
+    grammar.number("--breaker", plan.breaker, 1,
+                   "After N failures in a row, try one task at a time");
+    grammar.number("--max-failures", plan.max_failures, 1,
+                   "Stop and exit 1 once N tasks have become failed");
+    grammar.heading("Output and records");
+    grammar.flag("--group", groups_, "Keep each task's whole output together");
+    grammar.flag("--tag", tags_, "Start each line of output with the task");
+    grammar.text("--log", "FILE", options_.journal.log_path,
+                 "Append a line of JSON for each attempt");
+    grammar.flag("--progress", shows_progress_, "Keep a progress line on the terminal");
+    grammar.flag("-v,--verbose", options_.journal.is_verbose, "Write a message for each task");
+    options_.output.declare(grammar);
+    grammar.flag("--print", prints_, "Say that every name is a queue, not a program");
+    grammar.number("--batch", batch_, 1, "Tasks at once, also with --persistent (1)",
+                   BatchSize::most_tasks);
+    grammar.heading("Sharing the work");
     grammar.value(
         "--weights", "N,N...",
         [this](std::string_view text) { options_.weights = parse_weights(text); },
-        "Share turns in this ratio, not by strict priority");
+        "Serve the queues in this ratio, not by priority");
     grammar.value(
         "--rate", "N/s|m|h",
         [this](std::string_view text) { options_.terms.interval = parse_rate(text); },
-        "Limit starts, with other consumers that pass it");
-    grammar.choice("--release-only", options_.role, Role::releaser,
-                   "Take nothing; release due and abandoned tasks");
-    grammar.flag("-v,--verbose", plan.verbose, "Log a line for each task");
-    options_.declare(grammar);
+        "Limit starts, together with other consumers");
+    grammar.flag("--release-only", releases_only_, "Take nothing; release due and abandoned tasks");
+    options_.declare_safety(grammar);
   }
 
   Exit run(const Invocation& invocation) override {
@@ -76,44 +103,68 @@ class Watch final : public Action {
     }
     const queue::Queues queues = queues_named(invocation.operands.words);
     check(invocation.grammar, command.has_value(), queues.size());
-    options_.plan.rides_out_outages = true;
-    options_.terms.use = command ? queue::Use::run : queue::Use::pass;
-    std::unique_ptr<consume::Sink> sink = make_sink(invocation);
-
-    redis::Client client(invocation.server.settings());
-    check_on_server(client, queues);
-    warn_of_eviction(client);
-    const consume::Outcome outcome = options_.consume(client, queues, std::move(sink), SIGTERM);
     const bool is_a_run =
         options_.plan.until == Plan::Until::drained || invocation.grammar.given("--count");
-    return is_a_run && outcome.failed > 0 && !outcome.signal ? Exit::no : Exit::done;
+    options_.rides_out_outages = true;
+    options_.terms.role = releases_only_ ? Role::releaser : Role::consumer;
+    options_.terms.use = command ? queue::Use::run : queue::Use::pass;
+    options_.terms.drains = options_.plan.until == Plan::Until::drained;
+    options_.journal.shows_progress = shows_progress_ && isatty(STDERR_FILENO) == 1;
+    options_.journal.shows_summary = is_a_run && !releases_only_ && os::may_draw_on(STDERR_FILENO);
+    const ConsumerOptions::MakeSink make_sink = choose_sink(invocation);
+
+    redis::Client client(invocation.server.settings());
+    const auto check_commands = options_.ask_for_commands(client, queues[0]);
+    const redis::RequestPtr policy = ask_eviction_policy(client);
+    const Suspect suspect = command || releases_only_ ? Suspect::operands : Suspect::programs;
+    check_on_server(client, queues, prints_ ? Suspect::globs : suspect);
+    check_commands();
+    warn_of_eviction(client, policy);
+
+    const ConsumerOptions::Totals totals = options_.consume(client, queues, make_sink);
+    if (totals.signal == SIGTERM) return Exit::done;
+    if (totals.signal) os::die_of(*totals.signal);
+    if (totals.done + totals.failed == 0 && is_a_run) {
+      explain_nothing_found(client, queues, queue::State::waiting);
+    }
+    if (totals.failed >= options_.plan.max_failures) {
+      say(cat("stopped, because ", counted(totals.failed, "task"), " failed; see --max-failures"));
+      return Exit::no;
+    }
+    return is_a_run && totals.failed > 0 ? Exit::no : Exit::done;
   }
 
  private:
   void check(const Grammar& grammar, bool has_command, std::size_t queues) const {
     if (!has_command) {
       grammar.refuse(
-          {"--jobs", "--persistent", "--no-replace", "--retries", "--backoff", "--task-timeout"},
+          {"--jobs", "--persistent", "--no-replace", "--fields", "--retries", "--backoff",
+           "--task-timeout", "--breaker", "--max-failures", "--group", "--tag"},
           "needs a command after --");
-    } else if (options_.role == Role::releaser) {
-      throw Error(Fault::usage, "--release-only takes no task, so it runs no command");
-    } else if (!persistent_) {
+    } else if (releases_only_ || prints_) {
+      grammar.refuse({"--release-only", "--print"}, "cannot be used with a command");
+    } else if (persistent_) {
+      grammar.refuse({"--raw"},
+                     "cannot keep a --persistent command's tasks apart; use -0 or --json");
+      grammar.refuse({"--fields", "--group", "--tag"},
+                     "needs a command that runs once for each task, so not --persistent");
+    } else {
       grammar.refuse({"--batch", "--null", "--raw", "--json", "--with-queue"},
                      "is for printing or for --persistent; a command gets one task, as it is");
     }
+    grammar.at_most_one_of({"--fields", "--no-replace"});
+    if (!has_command && isatty(STDOUT_FILENO) == 1) {
+      grammar.refuse({"--progress"}, "would be mixed with the printed tasks; redirect them");
+    }
     if (!grammar.given("--retries")) {
       grammar.refuse({"--backoff"}, "is the pause before a retry, and so needs --retries");
-    }
-    if (persistent_) {
-      grammar.refuse({"--raw"},
-                     "cannot keep a --persistent command's tasks apart; use -0 or --json");
     }
     if (options_.at_most_once) {
       grammar.refuse({"--retries", "--backoff", "--lease", "--rate", "--release-only"},
                      "needs tq's own keys, which --at-most-once does not use");
     }
-    if (options_.role == Role::releaser) {
-      grammar.refuse({"--count", "--batch", "--weights", "--rate"},
+    if (releases_only_) {
+      grammar.refuse({"--count", "--batch", "--weights", "--rate", "--log", "--progress"},
                      "is about taking tasks, which --release-only does not");
     }
     if (!options_.weights.empty() && options_.weights.size() != queues) {
@@ -122,28 +173,42 @@ class Watch final : public Action {
     }
   }
 
-  [[nodiscard]] std::unique_ptr<consume::Sink> make_sink(const Invocation& invocation) const {
+  [[nodiscard]] ConsumerOptions::MakeSink choose_sink(const Invocation& invocation) const {
     Format format = options_.output.format(invocation.grammar, options_.plan.count);
     const auto& command = invocation.operands.after_dashes;
-    if (!command) return std::make_unique<consume::StreamSink>(format, batch_);
-    consume::Braces braces = persistent_ ? consume::Braces::refused : consume::Braces::replaced;
-    if (no_replace_) braces = consume::Braces::kept;
-    consume::Program program({command->begin(), command->end()}, braces);
-    if (!persistent_) {
-      return std::make_unique<consume::CommandSink>(std::move(program), jobs_, task_timeout_);
+    if (!command) {
+      return [rules = consume::StreamRules{format, batch_, std::nullopt, options_.at_most_once}](
+                 consume::Console& console) {
+        return std::make_unique<consume::StreamSink>(console, rules);
+      };
+    }
+    const consume::Program program({command->begin(), command->end()},
+                                   no_replace_ ? consume::Braces::kept : consume::Braces::replaced,
+                                   fields_);
+    if (persistent_ && program.arguments().has_placeholders()) {
+      throw Error(Fault::usage,
+                  "a --persistent command reads its tasks from stdin; remove the placeholder, or "
+                  "add --no-replace");
     }
     format.alone = format.terminal = false;
-
-    return std::make_unique<consume::PersistentSink>(
-        consume::WorkerRules{std::move(program), format, batch_, task_timeout_}, jobs_);
+    const consume::JobRules rules{program,     jobs_,  task_timeout_,
+                                  persistent_, format, batch_,
+                                  groups_,     tags_,  options_.journal.shows_progress};
+    return [rules](consume::Console& console) { return consume::make_job_pool(rules, console); };
   }
 
   ConsumerOptions options_;
   std::size_t jobs_ = 1;
   std::size_t batch_ = 1;
-  bool persistent_ = false;
-  bool no_replace_ = false;
   std::optional<Duration> task_timeout_;
+  FieldFormat fields_ = FieldFormat::none;
+  bool no_replace_ = false;
+  bool persistent_ = false;
+  bool groups_ = false;
+  bool tags_ = false;
+  bool shows_progress_ = false;
+  bool prints_ = false;
+  bool releases_only_ = false;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/backoff.h"
+#include "consume/breaker.h"
 #include "os/signals.h"
 
 namespace tq::consume {
@@ -10,253 +11,258 @@ namespace {
 
 constexpr Duration longest_backoff = 1h;
 
-// timeout(1) signals the process and then its group, which is one request and not two.
+// timeout(1) signals a process and then its group. Signals this close together are one request.
 constexpr Duration signal_echo = 2ms;
 
-// One more death would fail a task in this batch, so no other may run beside it and share the
-// blame.
-bool is_on_last_chance(const Batch& batch) {
-  return std::ranges::any_of(batch.histories,
-                             [](queue::History history) { return history.deaths >= 2; });
+// At the end, a server or an output that is silent gets this long beyond a few round trips.
+constexpr Duration last_wait = 1s;
+
+// One more death would fail a task in this batch, so no other may start and share the blame.
+bool is_on_last_chance(const source::Batch& batch) {
+  return std::ranges::any_of(batch.histories, [](queue::History history) {
+    return history.deaths + 1 >= queue::most_deaths;
+  });
 }
 
 class Loop {
  public:
-  Loop(redis::Client& client, queue::Source& source, Sink& sink, const Plan& plan)
-      : client_(client), source_(source), sink_(sink), plan_(plan) {}
+  Loop(redis::Client& client, source::Source& source, Sink& sink, Console& console,
+       Journal& journal, const Plan& plan)
+      : client_(client),
+        source_(source),
+        sink_(sink),
+        console_(console),
+        journal_(journal),
+        plan_(plan),
+        breaker_(plan.breaker, console) {}
 
-  Outcome run() {
-    client_.never_wait();
+  std::optional<int> run() {
     while (true) {
-      take_signals();
-      sink_.advance(wait_);
-      take_report();
-      if (now() >= next_try_) try_server();
-      if (is_over()) break;
-      block();
+      take_in_events();
+      start_batches();
+      change_state();
+      if (state_ == State::over) break;
+      if (state_ != State::flushing) source_.send(demand(), wait_);
+      wait();
     }
-    close();
-    outcome_.failed += source_.failed_in_recovery();
-    return outcome_;
+    if (error_) throw Error(*error_);
+    return signal_;
   }
 
  private:
-  void take_signals() {
+  enum class State {
+    serving,
+    finishing,   // It takes nothing new, and waits for the tasks in hand.
+    abandoning,  // It has told the sink to give up the tasks in hand.
+    leaving,     // The sink is idle, and the server is being told.
+    flushing,    // Only output is left to write.
+    over,
+  };
+
+  void take_in_events() {
+    take_signal();
+    client_.advance(wait_);
+    journal_.advance(wait_);
+    const source::Events events = source_.receive();
+    for (const std::string& message : events.messages) console_.say(message);
+    for (const std::string& hold : events.revoked) sink_.interrupt(hold);
+    journal_.note_failed_elsewhere(events.failed);
+    sink_.advance(wait_);
+    take_results();
+  }
+
+  void take_signal() {
     const auto number = wait_.ready(signals_.fd()) ? signals_.take() : std::nullopt;
     if (!number) return;
-    if (outcome_.signal) {
-      if (now() > signalled_at_ + signal_echo) give_up_at_ = now();
+    if (signal_) {
+      if (now() > signalled_at_ + signal_echo) grace_ends_ = now();
       return;
     }
-    outcome_.signal = number;
+    signal_ = number;
     signalled_at_ = now();
-    if (in_hand_ > 0) {
-      say(cat("stopping; waiting up to ", format_duration(plan_.grace), " for ",
-              counted(in_hand_, "task"), ", or for a second signal"));
+    start_grace();
+    if (in_hand_ == 0) return;
+    console_.say(cat("stopping; waiting up to ", format_duration(plan_.grace), " for ",
+                     counted(in_hand_, "task"), ", or for a second signal"));
+  }
+
+  void take_results() {
+    for (BatchResult& result : sink_.events().results) {
+      const source::Batch& batch = *result.settlement.batch;
+      decide_failures(result);
+      journal_.note(result);
+      in_hand_ -= batch.tasks.size();
+      if (is_on_last_chance(batch)) runs_alone_ = false;
+      idle_since_ = now();
+      source_.settle(std::move(result.settlement));
     }
-    stop();
+    sink_.events().results.clear();
   }
 
-  void take_report() {
-    Report& report = sink_.report();
-    for (Settlement& settlement : report.settlements) account(std::move(settlement));
-    report.settlements.clear();
-    if (report.error && !error_) error_ = report.error;
-    outcome_.reader_gone = report.reader_gone;
-    if (error_ || report.reader_gone || ended() >= plan_.count) stop();
-  }
-
-  void account(Settlement settlement) {
-    const Batch& batch = settlement.batch;
-    auto failure = settlement.failures.begin();
-    for (std::size_t i = 0;
-         i < settlement.handled && (plan_.verbose || failure != settlement.failures.end()); ++i) {
-      if (failure != settlement.failures.end() && failure->index == i) {
-        decide(batch, *failure++);
-      } else if (plan_.verbose) {
-        say(cat(batch.queue->name(), ": done ", quote(batch.tasks[i])));
+  void decide_failures(BatchResult& result) {
+    source::Settlement& settlement = result.settlement;
+    std::size_t next = 0;
+    for (Failure& failure : settlement.failures) {
+      if (std::exchange(next, failure.index + 1) < failure.index) breaker_.note_success();
+      if (failure.is_permanent) continue;
+      breaker_.note_failure(result.started);
+      const std::uint64_t failures = settlement.batch->history(failure.index).failures;
+      if (failures < plan_.retries) {
+        failure.retry_in = Backoff(plan_.backoff, longest_backoff).after(failures);
       }
     }
-    if (const std::size_t rest = batch.tasks.size() - settlement.handled;
-        plan_.verbose && rest > 0 && !batch.hold.empty()) {
-      say(cat(batch.queue->name(), ": put back ", counted(rest, "task")));
+    if (next < settlement.handled) breaker_.note_success();
+    // Under --at-most-once, a task that may have had an effect cannot go back.
+    for (; settlement.batch->hold.empty() && result.begun > 0; --result.begun) {
+      settlement.failures.push_back({settlement.handled++, "it was handed over but not finished"});
     }
-    outcome_.done += settlement.handled - settlement.failures.size();
-    in_hand_ -= batch.tasks.size();
-    if (is_on_last_chance(batch)) runs_alone_ = false;
-    idle_since_ = now();
-    source_.settle(std::move(settlement));
   }
 
-  void decide(const Batch& batch, queue::Failure& failure) {
-    const queue::History history = batch.history(failure.index);
-    if (!failure.permanent && history.failures < plan_.retries) {
-      failure.retry_in = Backoff(plan_.backoff, longest_backoff).after(history.failures);
-    } else {
-      ++outcome_.failed;
+  void start_batches() {
+    while (demand().batches > 0) {
+      BatchPtr batch = source_.take();
+      if (!batch) return;
+      in_hand_ += batch->tasks.size();
+      runs_alone_ = is_on_last_chance(*batch);
+      sink_.start(std::move(batch));
+      take_results();
     }
-    const std::string_view headline =
-        std::string_view(failure.reason).substr(0, failure.reason.find('\n'));
-    const std::string_view end = batch.hold.empty() ? "dropped" : "kept as failed";
-    say(cat(batch.queue->name(), ": attempt ", history.attempts() + 1, " at ",
-            quote(batch.tasks[failure.index]), " failed: ", headline, "; ",
-            failure.retry_in ? cat("retry in ", format_duration(*failure.retry_in)) : end));
   }
 
-  // The one place where a failure of the server is caught.
-  void try_server() {
-    try {
-      serve();
-    } catch (const Error& error) {
-      if (!outage_) outage_ = Outage{now()};
-      const bool rides_out =
-          plan_.rides_out_outages && (served_ || client_.patience_for(error) > 0s);
-      const bool passing =
-          error.is_outage() && (rides_out || now() - outage_->since < client_.patience_for(error));
-      if (!passing || is_idle_too_long()) {
-        if (!error_) error_ = error;
-        server_given_up_ = true;
-        stop();
-      } else if (plan_.rides_out_outages && !std::exchange(outage_->logged, true)) {
-        say(cat(error.what(), "; trying again until it is back"));
-      }
-      source_.reconnect();
-      next_try_ = now() + tries_.next();
-      return;
-    }
-    if (outage_ && outage_->logged) {
-      say(cat("the server is back after ", format_duration(now() - outage_->since)));
-    }
-    outage_.reset();
-    tries_.reset();
+  [[nodiscard]] std::uint64_t ended() const { return journal_.done() + journal_.failed(); }
+
+  // A task is claimed only for room that is free now, so that a more urgent one can still go next.
+  Demand demand() {
+    const bool is_taking =
+        state_ == State::serving && !must_stop() && !runs_alone_ && !journal_.is_congested();
+    if (!is_taking) return {};
+    Demand demand = breaker_.restrict(sink_.demand(client_.round_trip()), in_hand_ > 0);
+    demand.limit = plan_.count - std::min(plan_.count, ended() + in_hand_);
+    return demand.limit == 0 ? Demand{} : demand;
   }
 
-  void serve() {
-    if (client_.primary_changed(wait_)) source_.reconnect();
-    source_.notice(wait_);
-    if (const Demand wanted = demand(); wanted.tasks > 0) {
-      auto batch = source_.claim(wanted);
-      served_ = true;
-      if (batch) {
-        in_hand_ += batch->tasks.size();
-        asked_ahead_ = wanted.soon;
-        runs_alone_ = is_on_last_chance(*batch);
-        sink_.start(std::move(*batch));
-      }
-    }
-    for (const std::string& hold : source_.maintain()) {
-      say("a lease ran out and its tasks were recovered; giving them up");
-      sink_.interrupt(hold);
-    }
-    if (!stopping_ && in_hand_ == 0 && is_finished()) stop();
-    if (demand().tasks > 0) source_.park(idle_deadline());
-  }
-
-  [[nodiscard]] std::uint64_t ended() const { return outcome_.done + outcome_.failed; }
-
-  [[nodiscard]] Demand demand() const {
-    const Report& report = sink_.report();
-    if (stopping_ || runs_alone_ || report.error || report.reader_gone) return {};
-    const std::uint64_t left = plan_.count - ended() - in_hand_;
-    Demand wanted = sink_.demand();
-    wanted.tasks = std::min(wanted.tasks, left);
-    wanted.soon =
-        std::min(wanted.soon, left - std::min(left, std::max(wanted.tasks, asked_ahead_)));
-    return wanted;
-  }
-
-  bool is_finished() {
-    if (!source_.is_empty()) return false;
-    if (plan_.until == Plan::Until::empty || is_idle_too_long()) return true;
-    if (plan_.until == Plan::Until::first_empty) return ended() > 0;
-    return plan_.until == Plan::Until::drained && source_.is_drained();
+  [[nodiscard]] bool must_stop() const {
+    return signal_ || error_ || sink_.events().error || sink_.events().is_reader_gone ||
+           ended() >= plan_.count || journal_.failed() >= plan_.max_failures;
   }
 
   [[nodiscard]] Time idle_deadline() const {
     return plan_.idle_timeout && in_hand_ == 0 ? idle_since_ + *plan_.idle_timeout : never;
   }
 
-  [[nodiscard]] bool is_idle_too_long() const { return now() >= idle_deadline(); }
-
-  void stop() {
-    if (std::exchange(stopping_, true)) return;
-    give_up_at_ = now() + plan_.grace;
-    sink_.wind_down();
+  [[nodiscard]] bool has_run_out(const source::Status& status) const {
+    if (in_hand_ > 0) return false;
+    if (now() >= idle_deadline() && (status.is_empty || status.is_blocked)) return true;
+    if (plan_.until == Plan::Until::drained) return status.is_drained;
+    return status.is_empty && (plan_.until == Plan::Until::empty ||
+                               (plan_.until == Plan::Until::empty_after_task && ended() > 0));
   }
 
-  bool is_over() {
-    if (!stopping_) return false;
-    if (now() >= give_up_at_) {
+  void start_grace() { grace_ends_ = std::min(grace_ends_, now() + plan_.grace); }
+
+  void change_state() {
+    const source::Status status = source_.status();
+    backlog_ = status.backlog;
+    if (!error_) error_ = sink_.events().error ? sink_.events().error : journal_.error();
+    if (state_ == State::serving && (must_stop() || status.is_hopeless || has_run_out(status))) {
+      // A queue that could not be served makes a run incomplete, even if the others are empty.
+      if (!must_stop()) error_ = status.error;
+      sink_.wind_down();
+      state_ = State::finishing;
+    }
+    // After --max-failures, the tasks in hand may take as long as they need.
+    if (state_ == State::finishing && (in_hand_ == 0 || error_ || sink_.events().is_reader_gone)) {
+      start_grace();
+    }
+    if (state_ == State::finishing && now() >= grace_ends_) {
       sink_.interrupt(std::nullopt);
-      give_up_at_ = never;
-      server_given_up_ = true;
+      wait_.skip();
+      state_ = State::abandoning;
     }
-    return sink_.is_idle() && in_hand_ == 0 && (!source_.has_unsent() || server_given_up_);
+    if ((state_ == State::finishing || state_ == State::abandoning) && sink_.is_idle() &&
+        in_hand_ == 0) {
+      source_.close();
+      enter(State::leaving);
+      wait_.skip();
+    } else if (state_ == State::leaving &&
+               (status.is_closed || now() >= leaving_deadline(status))) {
+      if (status.owes_settlement) report_lost_settlement(status);
+      journal_.finish();
+      enter(State::flushing);
+    }
+    // Like any program, tq waits for its reader, unless it has been told to stop.
+    if (state_ == State::flushing) {
+      if (signal_) state_deadline_ = std::min(state_deadline_, now() + last_wait);
+      if (journal_.is_idle() || now() >= state_deadline_) state_ = State::over;
+    }
   }
 
-  void block() {
-    wait_.on(signals_.fd());
-    wait_.until(give_up_at_);
-    sink_.wait_on(wait_);
-    if (!sink_.report().settlements.empty()) wait_.skip();
-    if (outage_) {
-      wait_.until(next_try_);
-    } else {
-      client_.wait_on(wait_);
-      source_.wait_on(wait_, demand().tasks > 0);
-      if (!stopping_ && source_.is_empty()) wait_.until(idle_deadline());
+  void enter(State state) {
+    state_ = state;
+    state_deadline_ =
+        state == State::leaving ? now() + last_wait + 5 * client_.round_trip() : never;
+  }
+
+  // Only a task that would be lost or repeated is worth the rest of the grace.
+  [[nodiscard]] Time leaving_deadline(const source::Status& status) const {
+    return status.owes_settlement || status.may_get_tasks ? std::max(state_deadline_, grace_ends_)
+                                                          : state_deadline_;
+  }
+
+  void report_lost_settlement(const source::Status& status) {
+    console_.say(
+        "the server was not told about the last tasks: held ones will run again, and any taken "
+        "with --at-most-once are lost");
+    if (!error_) {
+      error_ = status.error.value_or(Error(Fault::reply_lost, "the server did not answer in time"));
     }
+  }
+
+  void wait() {
+    wait_.on(signals_.fd());
+    journal_.show_progress(backlog_ + in_hand_, wait_);
+    journal_.wait_on(wait_);
+    sink_.wait_on(wait_);
+    breaker_.wait_on(wait_);
+    client_.wait_on(wait_);
+    if (state_ == State::serving && now() < idle_deadline()) wait_.until(idle_deadline());
+    if (state_ == State::finishing) wait_.until(grace_ends_);
+    if (state_ == State::leaving) {
+      wait_.until(now() < state_deadline_ ? state_deadline_ : grace_ends_);
+    }
+    if (state_ == State::flushing) wait_.until(state_deadline_);
+    client_.never_block();
     wait_.block();
   }
 
-  void close() {
-    try {
-      // With nothing to tell a server that is away, leaving need not wait for it.
-      if (!outage_ || source_.has_unsent() || (error_ && !error_->is_outage())) source_.close();
-    } catch (const Error& error) {
-      if (source_.has_unsent()) {
-        say("the server was not told about the last tasks: held ones will run again, and any taken "
-            "with --at-most-once are lost");
-        if (!error_) error_ = error;
-      }
-    }
-    if (error_) throw Error(*error_);
-  }
-
-  struct Outage {
-    Time since;
-    bool logged = false;
-  };
-
   redis::Client& client_;
-  queue::Source& source_;
+  source::Source& source_;
   Sink& sink_;
+  Console& console_;
+  Journal& journal_;
   const Plan& plan_;
+  Breaker breaker_;
   os::Signals signals_ = os::Signals::to_stop();
   os::Wait wait_;
 
-  Outcome outcome_;
-  std::uint64_t in_hand_ = 0;
-  std::size_t asked_ahead_ = 0;
+  State state_ = State::serving;
+  std::uint64_t in_hand_ = 0;  // Tasks that the sink has.
+  std::uint64_t backlog_ = 0;
   bool runs_alone_ = false;
   Time idle_since_ = now();
 
-  bool served_ = false;
-  std::optional<Outage> outage_;
-  Backoff tries_{10ms, 1s};
-  Time next_try_{};
-
-  bool stopping_ = false;
-  bool server_given_up_ = false;
+  std::optional<int> signal_;
   Time signalled_at_;
-  Time give_up_at_ = never;
+  Time grace_ends_ = never;
+  Time state_deadline_ = never;  // For leaving and for flushing.
   std::optional<Error> error_;
 };
 
 }  // namespace
 
-Outcome run(redis::Client& client, queue::Source& source, Sink& sink, const Plan& plan) {
-  return Loop(client, source, sink, plan).run();
+std::optional<int> run(redis::Client& client, source::Source& source, Sink& sink, Console& console,
+                       Journal& journal, const Plan& plan) {
+  return Loop(client, source, sink, console, journal, plan).run();
 }
 
 }  // namespace tq::consume

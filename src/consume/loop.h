@@ -1,10 +1,9 @@
-// The one loop behind pop and watch: it does what is due, then waits once. A source feeds a sink,
-// and the loop decides about retries, outages and when to stop.
+// The one loop behind pop and watch. In each turn it waits once, for the server, the commands, the
+// output, the signals and the timers together, and then does what is due. Nothing in a turn blocks.
+// A source feeds a sink, and the loop decides about retries and about when to stop.
 #pragma once
 
-#include <cstdint>
-#include <limits>
-
+#include "consume/journal.h"
 #include "consume/sink.h"
 #include "redis/client.h"
 
@@ -12,29 +11,24 @@ namespace tq::consume {
 
 struct Plan {
   enum class Until {
-    empty,        // No task is waiting.
-    first_empty,  // The same, once there has been a task.
-    drained,      // Nor is any on its way back.
+    empty,             // No task is waiting.
+    empty_after_task,  // No task is waiting, and there has been one.
+    drained,           // No task is waiting or on its way back.
     stopped,
   };
 
   Until until = Until::stopped;
-  std::uint64_t count = std::numeric_limits<std::uint64_t>::max();
+  std::uint64_t count = queue::unlimited;
   std::optional<Duration> idle_timeout;
   Duration grace = 25s;
   std::uint64_t retries = 0;
   Duration backoff = 1s;
-  bool rides_out_outages = false;
-  bool verbose = false;
+  std::uint64_t breaker = 0;
+  std::uint64_t max_failures = queue::unlimited;
 };
 
-struct Outcome {
-  std::uint64_t done = 0;
-  std::uint64_t failed = 0;
-  std::optional<int> signal;
-  bool reader_gone = false;
-};
-
-Outcome run(redis::Client& client, queue::Source& source, Sink& sink, const Plan& plan);
+// Returns the signal that stopped the loop, if any. The journal has the totals.
+std::optional<int> run(redis::Client& client, source::Source& source, Sink& sink, Console& console,
+                       Journal& journal, const Plan& plan);
 
 }  // namespace tq::consume

@@ -1,12 +1,6 @@
 #include "consume/process.h"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <climits>
-#include <cstring>
-
-#include "base/text.h"
+#include <cerrno>
 
 namespace tq::consume {
 namespace {
@@ -14,114 +8,186 @@ namespace {
 constexpr Duration time_to_die = 2s;
 
 // A service manager signals tq and its commands one after another, in any order. A command that
-// got there first has not failed, so its end is judged only after this long.
+// got its signal first has not failed, so its end is judged only after this long.
 constexpr Duration signal_spread = 250ms;
 
-Ending describe(int status) {
-  Ending ending;
-  int signal = 0;
-  if (WIFEXITED(status)) {
-    ending.exit_code = WEXITSTATUS(status);
-    ending.summary = cat("exit status ", *ending.exit_code);
-    signal = *ending.exit_code - 128;  // As a shell reports it.
-  } else {
-    signal = WTERMSIG(status);
-    const char* name = sigabbrev_np(signal);
-    ending.summary =
-        name != nullptr ? cat("killed by SIG", name) : cat("killed by signal ", signal);
-  }
-  ending.terminated = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-  return ending;
+// Not every member of a process group is a child, whose end would be signalled.
+constexpr Duration between_looks_at_group = 20ms;
+
+// A deadline is checked this often. A gap of twice as long means that tq was paused.
+constexpr Duration between_deadline_checks = 250ms;
+
+bool needs_stdout_relay(const JobRules& rules) {
+  if (os::is_same_file(STDOUT_FILENO, os::null_device())) return false;
+  return rules.jobs > 1 || rules.groups_output || rules.tags_output ||
+         (rules.shows_progress && isatty(STDOUT_FILENO) == 1);
 }
 
 }  // namespace
 
-std::string Ending::reason(std::string_view headline) const {
-  std::string_view words = last_words;
-  // The cut may have fallen inside a character.
-  for (int i = 0; i < 3 && !words.empty() && (static_cast<unsigned char>(words[0]) & 0xC0U) == 0x80;
-       ++i) {
-    words.remove_prefix(1);
-  }
-  while (words.ends_with('\n')) words.remove_suffix(1);
-  return cat(headline, words.empty() ? "" : "\n", words);
+JobContext::JobContext(JobRules job_rules, Console& job_console, SinkEvents& sink_events)
+    : rules(std::move(job_rules)),
+      console(job_console),
+      events(sink_events),
+      children(rules.jobs),
+      relays_stdout(needs_stdout_relay(rules)) {}
+
+bool JobContext::check_reader() {
+  if (has_reader && os::wait_for(STDOUT_FILENO, 0, Time{})) events.is_reader_gone = true;
+  return events.is_reader_gone;
 }
 
-bool Process::start(os::Launch launch) {
-  if (!stderr_.reader) {
-    stderr_ = os::Pipe::open();
-    os::set_nonblocking(stderr_.reader);
+void JobContext::note_failed_start() {
+  if (errno == EAGAIN || errno == ENOMEM || errno == EMFILE || errno == ENFILE) {
+    shortage = os::last_error();
+  } else {
+    events.error = rules.program.cannot_start();
   }
-  launch.descriptors[STDERR_FILENO] = stderr_.writer.get();
-  last_words_.clear();
-  stage_ = Stage::undisturbed;
-  next_stage_ = never;
-  linger_until_.reset();
-  read_last_ = false;
-  return running_ = children_.start(slot_, launch);
 }
 
-void Process::stop() {
-  if (!running_ || stage_ != Stage::undisturbed) return;
-  if (children_.signal_group(slot_, SIGTERM)) {
-    static_cast<void>(children_.signal_group(slot_, SIGCONT));
+bool Process::start(os::Launch launch, std::string_view task) {
+  const JobRules& rules = context_.rules;
+  const bool is_per_task = rules.groups_output || rules.tags_output;
+  if (relays_.empty()) {
+    Buffering buffering = rules.jobs > 1 || rules.tags_output || rules.shows_progress
+                              ? Buffering::line
+                              : Buffering::nothing;
+    if (rules.groups_output) buffering = Buffering::task;
+    const auto tag = rules.tags_output ? std::optional(printable(task) + "\t") : std::nullopt;
+    try {
+      std::list<Relay> relays;
+      if (context_.relays_stdout) {
+        relays.emplace_back(context_.console, Stream::out, buffering, tag);
+      }
+      relays.emplace_back(context_.console, Stream::err, buffering, tag);
+      relays_.swap(relays);
+    } catch (const Error&) {
+      errno = EMFILE;
+      return false;
+    }
+  }
+  launch.descriptors[STDOUT_FILENO] =
+      context_.relays_stdout ? relays_.front().command_end() : STDOUT_FILENO;
+  launch.descriptors[STDERR_FILENO] = relays_.back().command_end();
+  if (!context_.children.start(slot_, launch)) {
+    const int error = errno;
+    if (is_per_task) relays_.clear();
+    errno = error;
+    return false;
+  }
+  if (is_per_task) for_each_relay(&Relay::close_command_end);
+  forget_stderr();
+  stage_ = Stage::running;
+  stop_reason_ = StopReason::none;
+  has_lost_output_ = false;
+  deadline_ = next_stage_ = never;
+  judge_at_ = Time{};
+  return true;
+}
+
+void Process::stop(StopReason reason) {
+  if (!is_running()) return;
+  if (stop_reason_ == StopReason::none) stop_reason_ = reason;
+  deadline_ = never;
+  if (stage_ != Stage::running) return;
+  // A stopped process would not act on SIGTERM.
+  if (context_.children.signal_group(slot_, SIGTERM)) {
+    static_cast<void>(context_.children.signal_group(slot_, SIGCONT));
   }
   stage_ = Stage::terminated;
   next_stage_ = now() + time_to_die;
 }
 
+void Process::set_deadline(Time deadline, StopReason reason) {
+  deadline_ = deadline;
+  deadline_reason_ = reason;
+  if (deadline != never) checked_at_ = now();
+}
+
 void Process::wait_on(os::Wait& wait) const {
-  if (!unrelayed_.empty()) {
-    wait.on(STDERR_FILENO, POLLOUT);
-  } else if (stderr_.reader) {
-    wait.on(stderr_.reader.get());
-  }
-  if (!running_) return;
+  for (const Relay& relay : relays_) relay.wait_on(wait);
+  if (!is_running() || stage_ == Stage::flushing) return;
   wait.until(next_stage_);
-  // Not every member of a group is a child whose end would be signalled.
-  if (children_.status(slot_)) wait.until(now() + 20ms);
+  if (deadline_ != never) wait.until(std::min(deadline_, checked_at_ + between_deadline_checks));
+  if (context_.children.status(slot_)) wait.until(now() + between_looks_at_group);
+  if (context_.children.wants_terminal(slot_)) wait.until(now() + between_looks_at_group);
 }
 
-std::optional<Ending> Process::advance(const os::Wait& wait, bool winding_down) {
-  if (stderr_.reader && wait.ready(stderr_.reader.get())) read_stderr();
-  relay_stderr();
-  if (!running_) return std::nullopt;
-  if (now() >= next_stage_) {
-    static_cast<void>(children_.signal_group(slot_, SIGKILL));
-    next_stage_ =
-        std::exchange(stage_, Stage::killed) == Stage::killed ? never : now() + time_to_die;
+std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
+  for_each_relay([&](Relay& relay) { relay.advance(wait); });
+  if (!is_running()) return std::nullopt;
+  if (stage_ != Stage::flushing) {
+    if (!has_ended()) {
+      check_clocks();
+      return std::nullopt;
+    }
+    context_.children.release(slot_);
+    for_each_relay(&Relay::finish);
+    stage_ = Stage::flushing;
   }
-  const std::optional<int> status = children_.status(slot_);
-  if (!status) return std::nullopt;
-  Ending ending = describe(*status);
-  if (ending.terminated && stage_ == Stage::undisturbed) {
-    linger_until_ = now() + signal_spread;
-    stop();
+  if (!is_output_written() && stop_reason_ == StopReason::none) return std::nullopt;
+  CommandEnd end{*context_.children.status(slot_), stop_reason_,
+                 context_.rules.task_timeout.value_or(0s), context_.is_winding_down};
+  end.is_output_lost = is_output_lost();
+  end.is_reader_gone = end.status.code != 0 && context_.check_reader();
+  end.stderr_tail = relays_.back().take_tail();
+  if (context_.rules.groups_output || context_.rules.tags_output) {
+    relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
+    context_.lingering.splice(context_.lingering.end(), relays_);
   }
-  if (linger_until_ && now() < *linger_until_ && !winding_down) return std::nullopt;
-  if (next_stage_ != never && children_.signal_group(slot_, 0)) return std::nullopt;
-  if (!std::exchange(read_last_, true)) read_stderr();
-  if (!unrelayed_.empty() && stage_ == Stage::undisturbed) return std::nullopt;
-  ending.last_words = std::exchange(last_words_, {});
-  children_.release(slot_);
-  running_ = false;
-  return ending;
+  stage_ = Stage::down;
+  return end;
 }
 
-// Only as much as fits: a log that has stalled must hold up the command, and not the lease.
-void Process::relay_stderr() {
-  while (!unrelayed_.empty() && os::wait_for(STDERR_FILENO, POLLOUT, {})) {
-    os::write_all(STDERR_FILENO, std::string_view(unrelayed_).substr(0, PIPE_BUF));
-    unrelayed_.erase(0, PIPE_BUF);
+bool Process::has_ended() {
+  const std::optional<os::ExitStatus> status = context_.children.status(slot_);
+  if (!status) return false;
+  if (stage_ == Stage::running && was_terminated(*status)) {
+    judge_at_ = now() + signal_spread;
+    stop(StopReason::none);
   }
+  if (stage_ == Stage::running) return true;
+  if (now() < judge_at_ && !context_.is_winding_down) return false;
+  return next_stage_ == never || !context_.children.signal_group(slot_, 0);
 }
 
-void Process::read_stderr() {
-  const std::string_view bytes = os::read_available(stderr_.reader);
-  unrelayed_ += bytes;
-  relay_stderr();
-  last_words_ += bytes.substr(bytes.size() - std::min(bytes.size(), longest_reason));
-  last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), longest_reason));
+void Process::check_clocks() {
+  if (stage_ == Stage::running && context_.children.wants_terminal(slot_)) {
+    // A persistent command never ends, so it could not pass the terminal on to the next.
+    const bool may_borrow = !context_.rules.is_persistent || context_.rules.jobs == 1;
+    if (!may_borrow || !context_.children.lend_terminal(slot_)) stop(StopReason::needs_terminal);
+  }
+  if (deadline_ != never) {
+    const Duration gap = now() - std::exchange(checked_at_, now());
+    if (gap > 2 * between_deadline_checks) deadline_ += gap - between_deadline_checks;
+    if (now() >= deadline_) stop(deadline_reason_);
+  }
+  if (next_stage_ == never || now() < next_stage_) return;
+  static_cast<void>(context_.children.signal_group(slot_, SIGKILL));
+  // A process that even SIGKILL does not end is left behind.
+  next_stage_ = std::exchange(stage_, Stage::killed) == Stage::killed ? never : now() + time_to_die;
+}
+
+void Process::drain_output() { for_each_relay(&Relay::drain); }
+
+bool Process::is_output_written() const {
+  return std::ranges::all_of(relays_, [](const Relay& relay) { return relay.is_written(); });
+}
+
+// A log that cannot be written is no reason to run a task again, but lost stdout is.
+bool Process::is_output_lost() const {
+  return has_lost_output_ || (context_.relays_stdout && relays_.front().has_failed());
+}
+
+void Process::for_each_relay(const std::function<void(Relay&)>& action) {
+  for (Relay& relay : relays_) {
+    try {
+      action(relay);
+    } catch (const Error& error) {
+      has_lost_output_ = true;
+      context_.events.error = error;
+    }
+  }
 }
 
 }  // namespace tq::consume

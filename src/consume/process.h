@@ -1,60 +1,106 @@
-// One running command: passes its stderr on and keeps the end of it, stops it in stages, and says
-// how it ended. Once stopped, it has ended only when its whole group has.
+// One running command: starts it, passes its output on, stops it in stages, and says how it ended.
+// A command that tq has stopped has ended only when its whole process group has.
 #pragma once
 
-#include <optional>
-#include <string>
+#include <list>
 
+#include "base/framing.h"
+#include "consume/blame.h"
+#include "consume/program.h"
+#include "consume/relay.h"
+#include "consume/sink.h"
 #include "os/children.h"
 
 namespace tq::consume {
 
-inline constexpr std::size_t longest_reason = 1024;
+struct JobRules {
+  Program program;
+  std::size_t jobs = 1;
+  std::optional<Duration> task_timeout{};
+  bool is_persistent = false;
+  Format format{};        // How a persistent command gets its tasks.
+  std::size_t batch = 1;  // How many it gets at once.
+  bool groups_output = false;
+  bool tags_output = false;
+  bool shows_progress = false;
+};
 
-struct Ending {
-  std::optional<int> exit_code;  // Nothing if a signal killed it.
-  std::string summary;           // "exit status 3"
-  std::string last_words;        // From its stderr.
-  bool terminated = false;       // It looks to have been told to stop, by anyone.
+// What all the jobs of a consumer share.
+struct JobContext {
+  JobContext(JobRules job_rules, Console& job_console, SinkEvents& sink_events);
 
-  // The reason to keep with a failed task.
-  [[nodiscard]] std::string reason(std::string_view headline) const;
+  // Sets events.is_reader_gone if nobody reads stdout any more, and returns it.
+  bool check_reader();
+
+  // Deals with a start that failed with the current errno.
+  void note_failed_start();
+
+  const JobRules rules;
+  Console& console;
+  SinkEvents& events;
+  os::Children children;
+  const bool relays_stdout;
+  const bool has_reader = os::is_pipe_or_socket(STDOUT_FILENO);
+  std::list<Relay>
+      lingering;  // Relays that a finished command's background children still write to.
+  bool is_winding_down = false;
+  std::optional<std::string> shortage;  // Why the system could not start one more process.
 };
 
 class Process {
  public:
-  Process(os::Children& children, std::size_t slot) : children_(children), slot_(slot) {}
+  Process(JobContext& context, std::size_t slot) : context_(context), slot_(slot) {}
 
-  // False, with errno set, if it cannot be started.
-  bool start(os::Launch launch);
+  // `launch` needs no stdout or stderr. Returns false, with errno set, if it cannot be started.
+  bool start(os::Launch launch, std::string_view task = {});
 
-  [[nodiscard]] bool is_running() const { return running_; }
+  [[nodiscard]] bool is_running() const { return stage_ != Stage::down; }
+  [[nodiscard]] StopReason stop_reason() const { return stop_reason_; }
+  [[nodiscard]] std::string slot_variable() const { return cat("TQ_SLOT=", slot_ + 1); }
 
-  // SIGTERM now, and SIGKILL if that is not enough.
-  void stop();
+  // Sends SIGTERM now, and SIGKILL if that is not enough.
+  void stop(StopReason reason);
+
+  // Stops the command for this reason at that time. Time during which tq is paused does not count.
+  void set_deadline(Time deadline, StopReason reason = StopReason::timed_out);
 
   void wait_on(os::Wait& wait) const;
-  std::optional<Ending> advance(const os::Wait& wait, bool winding_down);
 
-  void forget_stderr() { last_words_.clear(); }
+  // Returns how the command ended, once it has and its output has been written.
+  std::optional<CommandEnd> advance(const os::Wait& wait);
+
+  // Reads what the command has written so far. It has been passed on when is_output_written.
+  void drain_output();
+  [[nodiscard]] bool is_output_written() const;
+  [[nodiscard]] bool is_output_lost() const;
+  void forget_stderr() { relays_.back().take_tail(); }
 
  private:
-  enum class Stage { undisturbed, terminated, killed };
+  enum class Stage {
+    down,
+    running,
+    terminated,  // It has had SIGTERM.
+    killed,      // It has had SIGKILL.
+    flushing,    // It has ended, and its output is being written.
+  };
 
-  void read_stderr();
-  void relay_stderr();
+  void check_clocks();
+  [[nodiscard]] bool has_ended();
+  void for_each_relay(const std::function<void(Relay&)>& action);
 
-  os::Children& children_;
+  JobContext& context_;
   std::size_t slot_;
-  // Outlives each command, so that what one leaves in the background can still write.
-  os::Pipe stderr_;
-  std::string last_words_;
-  std::string unrelayed_;
-  bool read_last_ = false;  // What it wrote before it ended has been read.
-  bool running_ = false;
-  Stage stage_ = Stage::undisturbed;
+  // The last one is for stderr. Unless each task has its own, they outlive each command, so that
+  // what it leaves in the background can still write.
+  std::list<Relay> relays_;
+  Stage stage_ = Stage::down;
+  StopReason stop_reason_ = StopReason::none;
+  bool has_lost_output_ = false;
+  Time deadline_ = never;
+  StopReason deadline_reason_ = StopReason::none;
+  Time checked_at_;
   Time next_stage_ = never;
-  std::optional<Time> linger_until_;
+  Time judge_at_{};
 };
 
 }  // namespace tq::consume

@@ -1,36 +1,32 @@
-// The user's command, checked before any task is taken. A task only ever becomes a whole argument
-// or a variable's value, so nothing can read it as code.
+// The user's command, which is checked before any task is taken.
 #pragma once
 
 #include <span>
-#include <string>
-#include <vector>
 
-#include "base/error.h"
+#include "consume/arguments.h"
 
 namespace tq::consume {
 
-enum class Braces { replaced, kept, refused };
+// A null-terminated list that points into the strings.
+std::vector<const char*> pointers_to(std::span<const std::string> strings);
 
 class Program {
  public:
   // Throws Fault::usage.
-  Program(std::vector<std::string> words, Braces braces);
+  Program(const std::vector<std::string>& words, Braces braces, FieldFormat fields);
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] bool takes_task_as_argument() const;
+  [[nodiscard]] const Arguments& arguments() const { return arguments_; }
 
-  // Null-terminated lists that point into the program and into what is passed.
-  [[nodiscard]] std::vector<const char*> arguments(const char* task = nullptr) const;
-  [[nodiscard]] std::vector<const char*> environment(
-      std::span<const std::string> additions = {}) const;
+  // tq's own environment and the additions, as a null-terminated list that points into them.
+  [[nodiscard]] std::vector<const char*> environment(std::span<const std::string> additions) const;
 
   // The error for a start that failed with the current errno.
   [[nodiscard]] Error cannot_start() const;
 
  private:
-  std::vector<std::string> words_;
-  Braces braces_;
+  std::string name_;
+  Arguments arguments_;
   std::string path_;
   std::vector<const char*> inherited_;
 };

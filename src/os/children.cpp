@@ -1,5 +1,6 @@
 #include "os/children.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -31,7 +32,9 @@ namespace {
 
 }  // namespace
 
-Children::Children(std::size_t slots) : statuses_(slots) {
+Children::Children(std::size_t slots) : slots_(slots) {
+  // Taking the terminal back would otherwise stop tq, which is then in the background.
+  const Signals blocked{SIGTTOU};
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   void* shared = mmap(nullptr, slots * sizeof(pid_t), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -45,14 +48,15 @@ Children::Children(std::size_t slots) : statuses_(slots) {
 }
 
 Children::~Children() {
+  reclaim_terminal();
   lifeline_ = Fd();
   waitpid(guard_, nullptr, 0);
   munmap(groups_.data(), groups_.size_bytes());
 }
 
 bool Children::start(std::size_t slot, Launch launch) {
-  launch.tether = &groups_[slot];
-  statuses_[slot].reset();
+  launch.pid_slot = &groups_[slot];
+  slots_[slot] = {};
   if (spawn(launch)) return true;
   release(slot);
   return false;
@@ -62,16 +66,65 @@ bool Children::signal_group(std::size_t slot, int number) const {
   return groups_[slot] != 0 && kill(-groups_[slot], number) == 0;
 }
 
-void Children::reap(const Wait& wait) {
-  if (!wait.ready(endings_.fd())) return;
-  endings_.take();
+void Children::signal_all(int number) const {
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+    static_cast<void>(signal_group(slot, number));
+  }
+}
+
+void Children::release(std::size_t slot) {
+  if (borrower_ == slot) reclaim_terminal();
+  groups_[slot] = 0;
+}
+
+void Children::advance(const Wait& wait) {
+  if (!wait.ready(signals_.fd())) return;
+  if (signals_.take() == SIGTSTP) {
+    reclaim_terminal();
+    signal_all(SIGTSTP);
+    suspend();
+    for (Slot& slot : slots_) slot.wants_terminal = false;
+    signal_all(SIGCONT);
+  }
   int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
     const auto group = std::ranges::find(groups_, pid);
     if (group != groups_.end()) {
-      statuses_[static_cast<std::size_t>(group - groups_.begin())] = status;
+      note_change(static_cast<std::size_t>(group - groups_.begin()), status);
     }
   }
+}
+
+void Children::note_change(std::size_t slot, int wait_status) {
+  const int stopped_by = WIFSTOPPED(wait_status) ? WSTOPSIG(wait_status) : 0;
+  Slot& state = slots_[slot];
+  state.wants_terminal = stopped_by == SIGTTIN || stopped_by == SIGTTOU;
+  if (stopped_by == 0) state.status = ExitStatus::from_wait_status(wait_status);
+  if (borrower_ != slot) return;
+  // Ctrl-C and Ctrl-Z have reached only the borrower, but were meant for tq's whole job.
+  for (const int key_signal : {SIGINT, SIGQUIT, SIGTSTP}) {
+    if (stopped_by != key_signal && !(state.status && state.status->is_by(key_signal))) continue;
+    reclaim_terminal();
+    kill(0, key_signal);
+  }
+}
+
+bool Children::lend_terminal(std::size_t slot) {
+  if (borrower_ && borrower_ != slot) return true;
+  if (!terminal_) terminal_ = Fd(open("/dev/tty", O_RDWR | O_CLOEXEC));
+  if (tcgetpgrp(terminal_.get()) != getpgrp()) return false;
+  tcgetattr(terminal_.get(), &terminal_modes_);
+  tcsetpgrp(terminal_.get(), groups_[slot]);
+  borrower_ = slot;
+  slots_[slot].wants_terminal = false;
+  return signal_group(slot, SIGCONT);
+}
+
+// A command that was stopped at a password prompt has left the echo turned off.
+void Children::reclaim_terminal() {
+  if (!std::exchange(borrower_, std::nullopt)) return;
+  tcsetpgrp(terminal_.get(), getpgrp());
+  tcsetattr(terminal_.get(), TCSANOW, &terminal_modes_);
 }
 
 }  // namespace tq::os

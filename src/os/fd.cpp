@@ -39,7 +39,7 @@ std::size_t unread_bytes(int pipe) {
 }
 
 std::string_view read_available(const Fd& fd) {
-  static std::array<char, 65536> buffer;  // A whole pipe of the default size.
+  thread_local std::array<char, 65536> buffer;  // A whole pipe of the default size.
   const ssize_t bytes = read(fd.get(), buffer.data(), buffer.size());
   return {buffer.data(), bytes > 0 ? static_cast<std::size_t>(bytes) : 0};
 }
@@ -59,7 +59,7 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
-void take_back(int fd, std::size_t bytes) {
+void take_back(int fd, std::uint64_t bytes) {
   const int error = errno;
   struct stat status {};
   if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
@@ -80,6 +80,35 @@ void occupy_standard_streams() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
+}
+
+bool is_same_file(int first, int second) {
+  struct stat one {};
+  struct stat other {};
+  if (fstat(first, &one) != 0 || fstat(second, &other) != 0) return false;
+  if (S_ISCHR(one.st_mode) && S_ISCHR(other.st_mode)) return one.st_rdev == other.st_rdev;
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+bool is_pipe_or_socket(int fd) {
+  struct stat status {};
+  return fstat(fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+}
+
+bool may_draw_on(int fd) {
+  const pid_t foreground = tcgetpgrp(fd);
+  return isatty(fd) == 1 && (foreground <= 0 || foreground == getpgrp());
+}
+
+std::pair<std::size_t, std::size_t> terminal_size(int fd) {
+  winsize size{};
+  ioctl(fd, TIOCGWINSZ, &size);
+  return {size.ws_col > 0 ? size.ws_col : 80, size.ws_row > 0 ? size.ws_row : 24};
+}
+
+int null_device() {
+  static const Fd device = opened(open("/dev/null", O_RDWR | O_CLOEXEC), "/dev/null");
+  return device.get();
 }
 
 std::string last_error() { return std::strerror(errno); }

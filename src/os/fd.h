@@ -1,6 +1,7 @@
 // Owned descriptors. Every one that tq opens is close-on-exec.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -48,13 +49,27 @@ bool write_all(int fd, std::string_view bytes);
 
 // Removes the last bytes that were written, if the descriptor is a regular file and nothing has
 // been written after them. It keeps errno.
-void take_back(int fd, std::size_t bytes);
+void take_back(int fd, std::uint64_t bytes);
 
 // Writes to stdout. False if the reader has gone; throws Fault::data on any other failure.
 bool print(std::string_view bytes);
 
 // Keeps a socket from becoming stdout when the caller closed it. Using the stream still fails.
 void occupy_standard_streams();
+
+// True if both descriptors lead to one file, pipe or terminal.
+bool is_same_file(int first, int second);
+
+bool is_pipe_or_socket(int fd);
+
+// True for a terminal, unless this process is in the background and would draw over a prompt.
+bool may_draw_on(int fd);
+
+// The terminal's columns and rows, or 80 by 24 if it does not tell.
+std::pair<std::size_t, std::size_t> terminal_size(int fd);
+
+// /dev/null, open for reading and writing until the process ends.
+int null_device();
 
 // The text for errno.
 std::string last_error();

@@ -4,6 +4,7 @@
 #include <pwd.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,6 +60,17 @@ Fd LocalServer::connect(Duration timeout) const {
 
 bool LocalServer::is_running() const { return access(folder_.c_str(), F_OK) == 0 && !try_lock(); }
 
+std::string LocalServer::disk_problem() const {
+  // A failed write is undone, which can leave as much free as one large request takes.
+  constexpr std::uint64_t nearly_full = std::uint64_t{16} << 20U;
+  struct statvfs disk {};
+  if (statvfs(folder_.c_str(), &disk) != 0) return {};
+  const std::uint64_t free = std::uint64_t{disk.f_bavail} * disk.f_frsize;
+  if (free >= nearly_full) return {};
+  return cat("; the disk that holds ", folder_, " is full, with ", free >> 10U,
+             " KiB of space left");
+}
+
 void LocalServer::make_private_folder() const {
   struct stat status {};
   if (stat(folder_.c_str(), &status) != 0) {
@@ -87,7 +99,6 @@ Fd LocalServer::try_lock() const {
 
 void LocalServer::start(const Fd& lock) const {
   const std::string program = find_server();
-  const Fd nothing = opened(open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null");
   const Fd log =
       opened(open(log_path().c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC,
                   S_IRUSR | S_IWUSR),
@@ -114,7 +125,7 @@ void LocalServer::start(const Fd& lock) const {
   const auto pid = spawn({.path = program.c_str(),
                           .arguments = arguments.data(),
                           .environment = no_variables.data(),
-                          .descriptors = {nothing.get(), log.get(), log.get(), lock.get()}});
+                          .descriptors = {null_device(), log.get(), log.get(), lock.get()}});
   if (!pid) throw Error(Fault::refused, "cannot run ", program, ": ", last_error());
   waitpid(*pid, nullptr, 0);
 }

@@ -19,6 +19,10 @@ class LocalServer {
 
   [[nodiscard]] bool is_running() const;
 
+  // Text to add to an error's message if the server's disk is full, and otherwise "". The server
+  // exits when it cannot write, and then cannot log the reason either.
+  [[nodiscard]] std::string disk_problem() const;
+
  private:
   void make_private_folder() const;
   [[nodiscard]] Fd try_lock() const;

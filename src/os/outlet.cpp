@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 
@@ -19,6 +20,8 @@ constexpr std::size_t largest_pipe = std::size_t{1} << 20U;  // Linux's default 
 
 // Returns the size granted, or -1 while the pipe holds more than would fit.
 int resize_pipe(std::size_t bytes) { return fcntl(out, F_SETPIPE_SZ, static_cast<int>(bytes)); }
+
+Fd reopen(int access) { return Fd(open("/proc/self/fd/1", access | O_NONBLOCK | O_CLOEXEC)); }
 
 int socket_option(int name) {
   int value = 0;
@@ -37,6 +40,7 @@ Outlet::Outlet() {
   }
   if (S_ISFIFO(status.st_mode)) {
     kind_ = Kind::pipe;
+    pipe_ = reopen(O_WRONLY);
     original_size_ = static_cast<std::size_t>(fcntl(out, F_GETPIPE_SZ));
   }
 }
@@ -49,10 +53,14 @@ void Outlet::begin(std::string_view bytes) {
   bytes_ = bytes;
   written_ = read_ = 0;
   look_again_.reset();
+  if (kind_ != Kind::file) return;
+  written_ = bytes.size();
+  ticket_ = file_.write(bytes);
 }
 
 Outlet::State Outlet::advance(const Wait& wait) {
-  if (kind_ != Kind::other && wait.ready(out, POLLERR | POLLHUP)) return State::reader_gone;
+  if (kind_ == Kind::file) return advance_file(wait);
+  if (wait.ready(out, POLLERR | POLLHUP)) return State::reader_gone;
   if (read_ == bytes_.size()) return State::delivered;
   if (kind_ == Kind::pipe) return advance_pipe();
   const State state = written_ < bytes_.size() ? write_some(bytes_.size()) : State::sending;
@@ -62,8 +70,17 @@ Outlet::State Outlet::advance(const Wait& wait) {
   return read_ == bytes_.size() ? State::delivered : State::sending;
 }
 
-// Writes only into an empty pipe, under a lock that other tq processes honour. So the write cannot
-// block, and whatever is unread afterwards is the end of it.
+Outlet::State Outlet::advance_file(const Wait& wait) {
+  file_.advance(wait);
+  if (!file_.is_done(ticket_)) return State::sending;
+  errno = file_.error(ticket_);
+  if (errno != 0) written_ = 0;
+  read_ = written_;
+  return errno == 0 ? State::delivered : State::failed;
+}
+
+// This writes only into an empty pipe, under a lock that other tq processes honour. So whatever is
+// unread afterwards is the end of what it wrote.
 Outlet::State Outlet::advance_pipe() {
   const std::size_t unread = unread_bytes(out);
   const std::size_t unwritten = bytes_.size() - written_;
@@ -96,13 +113,24 @@ bool Outlet::confirm_socket() {
 
 Outlet::State Outlet::write_some(std::size_t most) {
   const std::string_view next = bytes_.substr(written_, most);
-  const ssize_t bytes = kind_ == Kind::pipe || kind_ == Kind::other
-                            ? write(out, next.data(), next.size())
+  const ssize_t bytes = kind_ == Kind::pipe
+                            ? write(pipe_ ? pipe_.get() : out, next.data(), next.size())
                             : send(out, next.data(), next.size(), MSG_DONTWAIT);
   if (bytes >= 0) written_ += static_cast<std::size_t>(bytes);
   if (bytes >= 0 || errno == EAGAIN) return State::sending;
   was_reset_ = true;
   return errno == EPIPE || errno == ECONNRESET ? State::reader_gone : State::failed;
+}
+
+std::size_t Outlet::withdraw() {
+  const Fd reader = kind_ == Kind::pipe && read_ < written_ ? reopen(O_RDONLY) : Fd();
+  if (!reader) return written_;
+  std::string unread(largest_pipe, '\0');
+  unread.resize(static_cast<std::size_t>(
+      std::max<ssize_t>(0, read(reader.get(), unread.data(), unread.size()))));
+  if (bytes_.substr(0, written_).ends_with(unread)) return read_ = written_ -= unread.size();
+  write_all(out, unread);  // Another program has written to the pipe too.
+  return written_;
 }
 
 std::size_t Outlet::end() {
@@ -113,15 +141,20 @@ std::size_t Outlet::end() {
   if (read_ < written_ && kind_ == Kind::local_socket) confirm_socket();
   const std::size_t delivered = read_;
   if (locked_) locked_ = lockf(out, F_ULOCK, 0) != 0;
-  begin({});
+  bytes_ = {};
+  written_ = read_ = 0;
   return delivered;
 }
 
 // A pipe of one page is writable exactly when it is empty. While it cannot shrink to that, or
 // another writer has the lock, no event tells of progress and a timer has to.
 void Outlet::wait_on(Wait& wait) {
+  if (kind_ == Kind::file) {
+    file_.wait_on(wait);
+    return;
+  }
   if (bytes_.empty()) {
-    if (kind_ != Kind::other) wait.on(out, 0);
+    wait.on(out, 0);
     return;
   }
   const bool signalled =

@@ -49,7 +49,7 @@ std::optional<int> Signals::take() {
 
 void sleep_for(Duration duration) {
   const sigset_t set = set_of({SIGTERM, SIGINT, SIGHUP});
-  const timespec timeout{duration / 1s, duration % 1s / 1ns};
+  const timespec timeout{duration / 1s, static_cast<long>(duration % 1s / 1ns)};
   const int number = sigtimedwait(&set, nullptr, &timeout);
   if (number < 0) return;
   static_cast<void>(raise(number));  // Pending again, for whoever catches this.

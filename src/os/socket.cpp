@@ -1,5 +1,6 @@
 #include "os/socket.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -8,17 +9,24 @@
 #include <sys/un.h>
 
 #include <cerrno>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "base/error.h"
-#include "os/wait.h"
+#include "os/background.h"
 
 namespace tq::os {
 namespace {
 
 // How long a silent address has before the next one is tried beside it.
 constexpr Duration head_start = 250ms;
+
+Error cannot_connect(const Address& address, std::string_view cause) {
+  return {
+      Fault::unreachable, Code::cannot_connect, "cannot connect to ", address.text(), ": ", cause};
+}
 
 void set_option(const Fd& fd, int level, int name, int value) {
   setsockopt(fd.get(), level, name, &value, sizeof value);
@@ -68,18 +76,49 @@ Fd connect_to_first(const addrinfo* next, Time deadline) {
   return {};
 }
 
-Fd connect_to_host(const Address& address, Duration timeout) {
+using Addresses = std::shared_ptr<addrinfo>;
+
+// What each name last led to. It is never destroyed, as a thread may use it during the exit.
+struct KnownNames {
+  std::mutex mutex;
+  std::map<std::string, Addresses> addresses;
+};
+KnownNames& known_names() {
+  static auto* const known = new KnownNames;
+  return *known;
+}
+
+Addresses resolve(const Address& address) {
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   hints.ai_flags = AI_NUMERICSERV;
   addrinfo* found = nullptr;
   const int error = getaddrinfo(address.host.c_str(), cat(address.port).c_str(), &hints, &found);
-  if (error != 0) {
-    throw Error(Fault::unreachable, "cannot connect to ", address.text(), ": ",
-                gai_strerror(error));
+  if (error != 0) throw cannot_connect(address, gai_strerror(error));
+  const std::scoped_lock lock(known_names().mutex);
+  return known_names().addresses[address.text()] = Addresses(found, freeaddrinfo);
+}
+
+// getaddrinfo has no timeout, so it runs on a thread that can be abandoned. If the name service is
+// slow or down, the name's last addresses are used, so that tq keeps a server that it has reached.
+Addresses look_up(const Address& address, Duration timeout) {
+  if (is_ip_address(address.host)) return resolve(address);
+  std::unique_lock lock(known_names().mutex);
+  Addresses last = known_names().addresses[address.text()];
+  lock.unlock();
+  const Time deadline = now() + (last ? std::min(timeout / 2, head_start) : timeout);
+  Background<Addresses> lookup([address] { return resolve(address); }, Blocking::forbidden);
+  try {
+    for (Wait wait; !lookup.is_done(); wait.block()) {
+      if (now() >= deadline) throw cannot_connect(address, "the name lookup timed out");
+      lookup.wait_on(wait);
+      wait.until(deadline);
+    }
+    return lookup.take();
+  } catch (const Error&) {
+    if (!last) throw;
+    return last;
   }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  return connect_to_first(found, now() + timeout);
 }
 
 }  // namespace
@@ -89,12 +128,17 @@ std::string Address::text() const {
   return contains(host, ":") ? cat("[", host, "]:", port) : cat(host, ":", port);
 }
 
+bool is_ip_address(const std::string& host) {
+  in6_addr ignored{};
+  return inet_pton(AF_INET, host.c_str(), &ignored) == 1 ||
+         inet_pton(AF_INET6, host.c_str(), &ignored) == 1;
+}
+
 Fd connect_to(const Address& address, Duration timeout) {
+  const Time deadline = now() + timeout;
   Fd fd = address.port == 0 ? connect_to_path(address.host, timeout)
-                            : connect_to_host(address, timeout);
-  if (!fd) {
-    throw Error(Fault::unreachable, "cannot connect to ", address.text(), ": ", last_error());
-  }
+                            : connect_to_first(look_up(address, timeout).get(), deadline);
+  if (!fd) throw cannot_connect(address, last_error());
   return fd;
 }
 

@@ -17,7 +17,9 @@ struct Address {
   [[nodiscard]] std::string text() const;
 };
 
-// Tries every address of the host. Throws Fault::unreachable.
+bool is_ip_address(const std::string& host);
+
+// Tries every address of the host. The timeout includes the name lookup. Throws Fault::unreachable.
 Fd connect_to(const Address& address, Duration timeout);
 
 // An empty Fd, with errno set, on failure.

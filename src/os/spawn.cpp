@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,11 +16,13 @@
 namespace tq::os {
 namespace {
 
-// Shares the parent's memory until exec, so it makes only system calls.
+std::optional<rlimit> original_file_limit;
+
+// This shares the parent's memory until exec, so it makes only system calls.
 [[noreturn]] void become(const Launch& launch, volatile int& error) {
   setpgid(0, 0);
-  if (launch.tether != nullptr) {
-    *launch.tether = getpid();
+  if (launch.pid_slot != nullptr) {
+    *launch.pid_slot = getpid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
   }
   int target = 0;
@@ -30,6 +33,7 @@ namespace {
     ++target;
   }
   closefrom(target);
+  if (original_file_limit) setrlimit(RLIMIT_NOFILE, &*original_file_limit);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -48,7 +52,7 @@ bool is_executable(const std::string& path) {
 
 }  // namespace
 
-// posix_spawn can set neither the death signal nor the tether, and fork copies the page tables of
+// posix_spawn can set neither the death signal nor the pid slot, and fork copies the page tables of
 // whatever large task is in memory.
 std::optional<pid_t> spawn(const Launch& launch) {
   volatile int error = 0;
@@ -59,6 +63,17 @@ std::optional<pid_t> spawn(const Launch& launch) {
   waitpid(pid, nullptr, 0);
   errno = error;
   return std::nullopt;
+}
+
+std::uint64_t raise_file_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  if (limit.rlim_cur == limit.rlim_max || setrlimit(RLIMIT_NOFILE, &raised) != 0) {
+    return limit.rlim_cur;
+  }
+  original_file_limit = limit;
+  return limit.rlim_max;
 }
 
 void continue_in_background() {

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,11 +17,15 @@ struct Launch {
   const char* const* environment = nullptr;
   std::array<int, 4> descriptors{0, 1, 2, -1};  // What becomes 0 to 3; -1 leaves 3 closed.
   // If set, the child dies with tq, and writes its pid here before it runs anything.
-  pid_t* tether = nullptr;
+  pid_t* pid_slot = nullptr;
 };
 
 // The pid, which is also its process group; or nothing, with errno set.
 std::optional<pid_t> spawn(const Launch& launch);
+
+// Raises this process's limit on open files as far as it may, and returns the new limit. Programs
+// that are started afterwards get the original one.
+std::uint64_t raise_file_limit();
 
 // Exits 0, and returns in a child that has let go of stdin and stderr.
 void continue_in_background();

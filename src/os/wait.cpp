@@ -7,29 +7,31 @@
 namespace tq::os {
 namespace {
 
-bool looks_first = false;
+thread_local bool is_spinning = false;
 
-// Looking in vain may mean that the peer needs this very core, so it is then left off for a while.
-bool look(std::span<pollfd> fds, Time deadline) {
-  static int waits_to_skip = 0;
-  const Time end = now() + moment / 2;
-  if (!looks_first || deadline < end || --waits_to_skip > 0) return false;
+// A spin that finds nothing may have kept the peer off this core, so the next waits do not spin.
+bool spin(std::span<pollfd> fds, Time deadline) {
+  constexpr int waits_after_a_miss = 32;
+  thread_local int waits_to_skip = 0;
+  if (!is_spinning) return false;
+  const Time end = now() + spin_time / 2;
+  if (deadline < end || --waits_to_skip > 0) return false;
   waits_to_skip = 0;
   while (now() < end) {
     if (poll(fds.data(), fds.size(), 0) > 0) return true;
   }
-  waits_to_skip = 32;
+  waits_to_skip = waits_after_a_miss;
   return false;
 }
 
 bool poll_until(std::span<pollfd> fds, Time deadline) {
-  if (look(fds, deadline)) return true;
+  if (spin(fds, deadline)) return true;
   int found = 0;
   do {
     // Linux lets a poll run over by 0.1%, so a long one stops short and then waits the rest.
     Duration left = std::clamp<Duration>(deadline - now(), 0s, 24h);
     if (left > 1s) left -= left / 100;
-    const timespec timeout{left / 1s, left % 1s / 1ns};
+    const timespec timeout{left / 1s, static_cast<long>(left % 1s / 1ns)};
     found = ppoll(fds.data(), fds.size(), &timeout, nullptr);
   } while ((found < 0 && errno == EINTR) || (found == 0 && now() < deadline));
   return found > 0;
@@ -37,7 +39,7 @@ bool poll_until(std::span<pollfd> fds, Time deadline) {
 
 }  // namespace
 
-void expect_quick_events(bool quick) { looks_first = quick; }
+void set_spinning(bool on) { is_spinning = on; }
 
 void Wait::block() {
   poll_until(watched_, deadline_);

@@ -9,11 +9,11 @@
 
 namespace tq::os {
 
-// A peer that answers within this is worth looking for without going to sleep.
-inline constexpr Duration moment = 200us;
+// Going to sleep and waking takes about this long, so a peer that is quicker is worth spinning for.
+inline constexpr Duration spin_time = 200us;
 
-// While set, every wait starts with such a look, as waking can take longer than the event itself.
-void expect_quick_events(bool quick);
+// While this is on, each of this thread's waits first polls briefly without sleeping.
+void set_spinning(bool on);
 
 class Wait {
  public:

@@ -1,96 +1,119 @@
-// The one home of key names. The list is the user's; every other key is tq:KIND:{TAG}:..., in the
-// same cluster slot, and exists only while it has something to record.
+// The one home of key names. The list is the user's. Every other key is tq:PART:{TAG}:..., in the
+// same cluster slot, and exists only while it has something to record. See docs/storage.md.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/duration.h"
 #include "redis/command.h"
+#include "redis/slot.h"
 
 namespace tq::queue {
 
-// In the order in which scripts expect them.
-enum class Part {
-  list,
-  inbox,
-  leases,
-  history,
-  delayed,
-  retries,
-  failed,
-  paused,
-  consumers,
-  counters,
-  rate,
-  unique
-};
-inline constexpr std::size_t part_count = 12;
+inline constexpr auto part_names = std::to_array<std::string_view>(
+    {"list", "inbox", "leases", "history", "delayed", "retries", "failed", "paused", "consumers",
+     "counters", "rate", "unique", "notes", "arrivals"});
 
-std::string_view name_of(Part part);
+inline constexpr std::uint64_t unlimited = UINT64_MAX;
+
+// Where tasks join a queue. The front is also called its head.
+enum class End { back, front };
+
+// One of a queue's keys. It is written as its name, which is checked when the code is compiled.
+class Part {
+ public:
+  consteval Part(const char* name) {
+    while (part_names.at(index_) != name) ++index_;
+  }
+
+  [[nodiscard]] std::size_t index() const { return index_; }
+  [[nodiscard]] std::string_view name() const { return part_names[index_]; }
+
+ private:
+  std::size_t index_ = 0;
+};
+
+// A script from lua/, and the keys that it gets for each queue.
+struct Script {
+  redis::Script lua;
+  std::span<const Part> parts;
+};
 
 class Queue {
  public:
   explicit Queue(std::string_view name);
 
   [[nodiscard]] const std::string& name() const { return keys_[0]; }
-  [[nodiscard]] const std::string& key(Part part) const {
-    return keys_[static_cast<std::size_t>(part)];
+  [[nodiscard]] const std::string& key(Part part) const { return keys_[part.index()]; }
+  [[nodiscard]] std::span<const std::string> own_keys() const {
+    return std::span(keys_).subspan(1);
   }
+  [[nodiscard]] redis::Slot slot() const { return slot_; }
   [[nodiscard]] std::string channel() const;
   [[nodiscard]] std::string hold_key(std::string_view hold_name) const;
 
-  void declare(redis::Command& script_call) const;
+  // Adds the keys that the script takes for this queue.
+  void declare(const Script& script, redis::Command& call) const;
 
-  // A call of a script whose keys are this queue's and, if given, one more.
-  [[nodiscard]] redis::Command run(const redis::Script& script,
-                                   std::string_view extra_key = {}) const;
+  // Starts a call of a script whose keys are this queue's and then the hold, if one is given.
+  [[nodiscard]] redis::Command run(const Script& script, std::string_view hold = {}) const;
 
  private:
+  redis::Slot slot_;
   std::string tag_;
-  std::array<std::string, part_count> keys_;
+  std::array<std::string, part_names.size()> keys_;
 };
 
 using Queues = std::vector<Queue>;
 
-// What one of tq's own keys is. A hold names no queue.
-struct OwnKey {
-  std::optional<Part> part;
-  std::string_view queue;
-};
-std::optional<OwnKey> parse_own_key(std::string_view key);
+// Queues that one request can cover, in order of priority.
+using Group = std::vector<const Queue*>;
 
-// What a consumer does with the tasks that it holds. Only running one can be the cause of a death.
-enum class Use { run, pass };
+// If this is one of tq's own keys, returns its queue's name. For a hold, that is empty.
+std::optional<std::string_view> queue_of_own_key(std::string_view key);
+
+// What the tasks in a hold are there for.
+enum class Use {
+  run,    // A command runs them. Only this can be the cause of a consumer's death.
+  pass,   // They are being printed, or moved to another queue.
+  aside,  // They are still waiting, while the tasks behind them are searched.
+};
 
 // This process, as others see it.
 class Identity {
  public:
-  Identity();
+  // Holds are named with their lease, so that whoever finds one expired knows how long to wait.
+  explicit Identity(Duration lease = {});
 
   // HOST:PID
   [[nodiscard]] const std::string& name() const { return name_; }
 
-  // Unique anywhere, and later in order than each one before it.
+  // The member of a queue's consumers, which the name of each hold contains in two parts.
+  [[nodiscard]] std::string listing() const;
+
+  // Each id is unique anywhere, and sorts after the one before.
   std::string next_id();
 
   std::string next_hold_name(Use use);
 
  private:
   std::string name_;
-  std::string nonce_;
+  std::string suffix_;
   WallTime last_;
 };
 
 // What a hold's key says, as views into it.
 struct HoldInfo {
-  std::string_view id;
   WallTime since;
   Use use;
   std::string_view consumer;
+  bool can_be_cancelled;  // Version 1 of tq does not look for cancellations.
 };
 HoldInfo parse_hold_key(std::string_view key);
 

@@ -27,8 +27,8 @@ Record parse_record(std::string_view stored) {
   record.consumer = word();
   const std::uint64_t reason_length = number();
   require(reason_length <= stored.size());
-  record.reason = stored.substr(0, reason_length);
-  record.task = stored.substr(reason_length);
+  record.reason = stored.substr(0, static_cast<std::size_t>(reason_length));
+  record.task = stored.substr(record.reason.size());
   return record;
 }
 

@@ -8,6 +8,9 @@
 
 namespace tq::queue {
 
+// A task becomes failed when this many consumers have died running it.
+inline constexpr std::uint64_t most_deaths = 3;
+
 // What has happened to a task so far.
 struct History {
   std::uint64_t failures = 0;

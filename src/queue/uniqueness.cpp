@@ -2,14 +2,18 @@
 
 #include "base/backoff.h"
 #include "os/signals.h"
+#include "queue/scan.h"
 #include "queue/scripts.h"
-#include "queue/walk.h"
 
 namespace tq::queue {
 namespace {
 
 // How long a killed producer keeps the others waiting.
 constexpr Duration lock_time = 5s;
+
+// Up to this many small tasks are looked for on the server. For more, the queue is downloaded.
+constexpr std::size_t most_sent = 100;
+constexpr std::size_t largest_sent = 4096;
 
 }  // namespace
 
@@ -20,7 +24,7 @@ Uniqueness::Uniqueness(redis::Client& client, const Queue& queue, std::string to
 
 Uniqueness::~Uniqueness() {
   // Once, and with no waiting for the server to recover: the lock expires anyway.
-  if (std::uncaught_exceptions() > 0) client_.never_wait();
+  if (std::uncaught_exceptions() > 0) client_.never_retry();
   try {
     lock(0s, false);
   } catch (const std::exception&) {
@@ -28,25 +32,56 @@ Uniqueness::~Uniqueness() {
   }
 }
 
-// In the order in which tasks travel, so that none can slip past the search.
+// The search follows the order in which tasks travel, so that none can slip past it.
 void Uniqueness::search() {
-  const auto go_on = [&] {
-    keep();
-    return !new_.empty();
-  };
-  for (const Part part : {Part::list, Part::inbox}) {
-    read_list(client_, queue_.key(part), [&](std::span<const redis::Value> tasks) {
-      for (const redis::Value& task : tasks) exclude(task.text);
-      return go_on();
-    });
+  Selection selection;
+  const bool are_few = new_.size() <= most_sent && std::ranges::all_of(new_, [](const auto& task) {
+                         return task.first.size() <= largest_sent;
+                       });
+  for (auto task = new_.begin(); are_few && task != new_.end(); ++task) {
+    selection.tasks.emplace_back(task->first);
   }
-  for (const State state : {State::running, State::delayed}) {
-    Selection all{.state = state, .match = {}};
-    peek(client_, queue_, all, [&](std::span<const Record> records) {
-      for (const Record& record : records) exclude(record.task);
-      return go_on();
-    });
+  search_list(selection.tasks);
+  if (new_.empty()) return;
+
+  redis::RequestPtr inbox =
+      client_.send(redis::Command("LRANGE").key(queue_.key("inbox")).add(0, -1));
+  const std::vector<ListedHold> holds = list_holds(client_, queue_);
+  exclude_all(client_.receive(inbox).items);
+  scan_holds(client_, holds, [&](const ListedHold& /*hold*/, std::span<const redis::Value> tasks) {
+    return exclude_all(tasks);
+  });
+  for (const Part set : {Part("retries"), Part("delayed")}) {
+    scan_records(client_, queue_, set, Due::any, selection, {},
+                 [&](std::size_t /*chosen*/, std::span<const Record> records) {
+                   for (const Record& record : records) exclude(record.task);
+                   return exclude_all({});
+                 });
   }
+}
+
+void Uniqueness::search_list(const std::vector<std::string>& few) {
+  if (few.empty()) {
+    const std::size_t even_size = client_.call(queue_.run(scripts::measure)).count();
+    scan_list(client_, queue_.name(), 0, even_size,
+              [&](std::span<const redis::Value> tasks) { return exclude_all(tasks); });
+    return;
+  }
+  for (std::int64_t searched = 0; searched >= 0 && !new_.empty();) {
+    redis::Command script = queue_.run(scripts::find);
+    script.add(searched);
+    for (const auto& task : new_) script.add(task.first);
+    const redis::Reply reply = client_.call(std::move(script));
+    searched = reply[0].integer;
+    exclude_all(reply[1].items);
+  }
+}
+
+// Returns true if there is still something to look for.
+bool Uniqueness::exclude_all(std::span<const redis::Value> tasks) {
+  for (const redis::Value& task : tasks) exclude(task.text);
+  extend_lock();
+  return !new_.empty();
 }
 
 bool Uniqueness::is_new(const std::string_view& task) const {
@@ -54,15 +89,13 @@ bool Uniqueness::is_new(const std::string_view& task) const {
   return found != new_.end() && found->second == &task;
 }
 
-void Uniqueness::keep() {
+void Uniqueness::extend_lock() {
   if (now() - extended_ > lock_time / 5) lock(lock_time, false);
 }
 
 bool Uniqueness::lock(Duration time, bool take) {
   extended_ = now();
-  redis::Command script(scripts::lock, 1);
-  return client_
-             .call(script.key(queue_.key(Part::unique)).add(token_, time / 1ms, take ? "1" : "0"))
+  return client_.call(queue_.run(scripts::lock_unique).add(token_, time / 1ms, take ? "1" : "0"))
              .integer == 1;
 }
 

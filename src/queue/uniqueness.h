@@ -31,10 +31,12 @@ class Uniqueness {
   [[nodiscard]] bool is_new(const std::string_view& task) const;
 
   // Keeps the lock from expiring. If it has, the push script says so.
-  void keep();
+  void extend_lock();
 
  private:
   bool lock(Duration time, bool take);
+  void search_list(const std::vector<std::string>& few);
+  bool exclude_all(std::span<const redis::Value> tasks);
 
   redis::Client& client_;
   const Queue& queue_;

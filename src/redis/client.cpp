@@ -1,5 +1,7 @@
 #include "redis/client.h"
 
+#include <algorithm>
+
 #include "base/backoff.h"
 #include "os/signals.h"
 #include "redis/refusal.h"
@@ -9,169 +11,222 @@ namespace {
 
 constexpr int most_redirections = 5;
 
-// In timeouts: 30 s by default, twice what a cluster takes by default to give a node up.
+// In timeouts. By default that is 30 s, twice what a cluster takes to give a node up.
 constexpr int failover_patience = 6;
+
+constexpr Duration longest_silence = 1s;
 
 }  // namespace
 
-Client::Client(Settings settings) : dialer_(std::move(settings)), slots_(dialer_.first_address()) {
-  if (dialer_.settings().url.kind == Url::Kind::sentinel) sentinels_.emplace(dialer_);
+Client::Client(Settings settings)
+    : dialer_(std::make_shared<Dialer>(std::move(settings))), slots_(dialer_->first_address()) {
+  if (dialer_->settings().url.kind == Url::Kind::sentinel) sentinels_.emplace(dialer_);
 }
 
-template <typename Attempt>
-auto Client::persist(Attempt attempt) {
-  const Time start = now();
-  for (Backoff backoff(5ms, 250ms);; os::sleep_for(backoff.next())) {
-    try {
-      return attempt();
-    } catch (const Error& error) {
-      if (!waits_ || error.fault() == Fault::reply_lost || now() - start >= patience_for(error)) {
-        throw;
-      }
-    }
+RequestPtr Client::send(Command command, Route route) {
+  auto request = std::make_shared<Request>(Request{std::move(command), std::move(route)});
+  if (sentinels_) {
+    unrouted_.push_back(request);
+  } else {
+    dispatch_to(request->route.node.value_or(slots_.node_for(request->command.route())), request);
   }
+  return request;
 }
 
-Pending Client::send(Command command, std::optional<os::Address> node) {
-  Pending pending{std::move(command), std::move(node)};
+void Client::dispatch_to(const os::Address& node, RequestPtr request) {
+  const Lane lane = request->route.lane;
+  auto link = std::ranges::find_if(
+      links_, [&](const Link& each) { return each.lane() == lane && each.node() == node; });
+  if (link == links_.end()) link = links_.emplace(link, dialer_, node, lane);
+  link->send(std::move(request), blocking_);
+}
+
+void Client::follow_sentinels() {
+  const os::Address* primary = nullptr;
   try {
-    dispatch(pending, pending.node ? *pending.node : node_for(pending.command.route()));
-  } catch (const Error&) {
-    pending.unsent = std::current_exception();
+    primary = sentinels_->primary(blocking_);
+  } catch (const Error& error) {
+    for (const RequestPtr& request : std::exchange(unrouted_, {})) fail(*request, error);
   }
-  return pending;
-}
-
-Reply Client::receive(Pending& pending) {
-  bool again = false;
-  return persist([&] {
-    if (std::exchange(again, true)) pending = send(std::move(pending.command), pending.node);
-    if (pending.unsent) std::rethrow_exception(pending.unsent);
-    return collect(pending);
+  if (primary == nullptr) return;
+  has_been_answered_ = true;
+  if (primary_ != *primary) {
+    primary_ = *primary;
+    // Commands that are blocked on the old primary would miss what happens on the new one.
+    for (Link& link : links_) {
+      if (link.lane() != main_lane) link.hang_up();
+    }
+  }
+  links_.remove_if([&](const Link& link) {
+    return link.node() != primary_ && link.lane() == main_lane && link.is_idle();
   });
-}
-
-Reply Client::call(Command command, std::optional<os::Address> node) {
-  Pending pending = send(std::move(command), std::move(node));
-  return receive(pending);
-}
-
-void Client::dispatch(Pending& pending, const os::Address& node, bool asking) {
-  pending.connection = connection_to(node);
-  if (asking) pending.connection->call(Command("ASKING"));
-  pending.ticket = pending.connection->send(pending.command);
-}
-
-Reply Client::collect(Pending& pending) {
-  bool asking = false;
-  for (int redirections = 0;; ++redirections) {
-    const os::Address& node = pending.connection->peer();
-    Reply reply;
-    try {
-      reply = pending.connection->receive(pending.ticket);
-    } catch (const Error&) {
-      doubt(node);
-      throw;
-    }
-    reached_ = true;
-    if (!reply.is_error()) return reply;
-    const auto redirection = parse_redirection(reply.text, node);
-    if (redirection && redirections < most_redirections) {
-      asking = !follow(reply, node);
-      dispatch(pending, redirection->to, asking);
-    } else if (reply.text.starts_with("NOSCRIPT") && pending.command.include_source()) {
-      dispatch(pending, os::Address(node), asking);
-    } else {
-      if (is_unknown_command(reply.text)) greet(*pending.connection);
-      const Error error = refusal(reply.text, pending.command.route());
-      if (error.fault() == Fault::read_only || reply.text.starts_with("CLUSTERDOWN")) doubt(node);
-      throw Error(error);
-    }
+  for (RequestPtr& request : std::exchange(unrouted_, {})) {
+    dispatch_to(*primary_, std::move(request));
   }
 }
 
-bool Client::follow(const Reply& reply, const os::Address& from) {
-  const auto redirection = parse_redirection(reply.text, from);
-  if (!reply.is_error() || !redirection || !redirection->permanent) return false;
-  slots_.assign(redirection->slot, redirection->slot, redirection->to);
-  return true;
+void Client::wait_on(os::Wait& wait) {
+  if (!unrouted_.empty()) {
+    const RequestPtr first = unrouted_.front();
+    follow_sentinels();
+    if (first->is_done) wait.skip();
+  }
+  if (sentinels_) sentinels_->wait_on(wait);
+  for (Link& link : links_) link.wait_on(wait);
 }
 
-void Client::survey() {
-  persist([&] {
-    const auto connection = connection_to(node_for({}));
-    try {
-      if (greet(*connection).clustered) slots_.survey(*connection);
-      reached_ = true;
-    } catch (const Error&) {
-      doubt(connection->peer());
-      throw;
+void Client::advance(const os::Wait& wait) {
+  if (sentinels_ && (!unrouted_.empty() || sentinels_->has_news(wait))) follow_sentinels();
+  for (Link& link : links_) {
+    const std::vector<RequestPtr> finished = link.advance(wait, blocking_);
+    if (const auto time = link.connection() ? link.connection()->round_trip() : std::nullopt) {
+      round_trip_ = std::min(round_trip_.value_or(*time), *time);
     }
-  });
+    bool has_failed = false;
+    for (const RequestPtr& request : finished) {
+      examine(link, request);
+      const auto fault = request->error ? std::optional(request->error->fault()) : std::nullopt;
+      has_failed = has_failed || fault == Fault::unreachable || fault == Fault::reply_lost ||
+                   fault == Fault::read_only || request->reply.text.starts_with("CLUSTERDOWN");
+    }
+    if (!has_failed || link.lane() != main_lane) continue;
+    // A new connection may reach another server behind the same name.
+    link.reconnect();
+    sentinels_ ? sentinels_->forget_primary() : slots_.avoid(link.node());
+  }
+}
+
+// Marks a finished request as done, unless its reply says to send it again.
+void Client::examine(const Link& link, RequestPtr request) {
+  request->finish_order = ++finished_;
+  if (request->error) {
+    fail(*request, *request->error);
+    return;
+  }
+  has_been_answered_ = true;
+  const std::string_view text = request->reply.is_error() ? request->reply.text : "";
+  const auto redirection = parse_redirection(text, link.node());
+  if (!request->reply.is_error()) {
+    request->is_done = true;
+  } else if (redirection && ++request->redirections <= most_redirections) {
+    request->is_asking = !redirection->permanent;
+    if (redirection->permanent) {
+      slots_.assign(redirection->slot, redirection->slot, redirection->to);
+    }
+    dispatch_to(redirection->to, std::move(request));
+  } else if (text.starts_with("NOSCRIPT") && request->command.include_source()) {
+    dispatch_to(link.node(), std::move(request));
+  } else {
+    fail(*request, refusal(text, request->command.route()));
+  }
+}
+
+void Client::fail(Request& request, const Error& error) {
+  const bool url_may_be_unset = error.code() == Code::cannot_connect && !has_been_answered_ &&
+                                dialer_->settings().url.kind == Url::Kind::server;
+  if (error.code() == Code::cross_slot) refuses_cross_slot_ = true;
+  request.error =
+      error.with(url_may_be_unset
+                     ? "; name your server with --url or $TQ_URL, or use --local for a private one"
+                     : "",
+                 error.is_outage() ? dialer_->explain_outage() : "");
+  request.is_done = true;
+}
+
+void Client::wait_once() {
+  os::Wait wait;
+  wait_on(wait);
+  wait.block();
+  advance(wait);
+}
+
+void Client::flush() {
+  os::Wait unused;
+  wait_on(unused);
+}
+
+void Client::await(const RequestPtr& request) {
+  while (!request->is_done) wait_once();
+}
+
+Reply Client::receive(RequestPtr& request) {
+  std::optional<Time> first_failure;
+  for (Backoff backoff(5ms, 250ms);; os::sleep_for(backoff.next())) {
+    if (first_failure) request = send(std::move(request->command), request->route);
+    await(request);
+    if (!request->error || !retries_) break;
+    if (!first_failure) first_failure = now();
+    const Error& error = *request->error;
+    if (error.fault() == Fault::reply_lost && !request->command.is_repeatable()) break;
+    if (now() - *first_failure >= patience_for(error)) break;
+  }
+  return request->take();
+}
+
+Reply Client::call(Command command, Route route) {
+  RequestPtr request = send(std::move(command), std::move(route));
+  return receive(request);
+}
+
+void Client::discover_nodes() {
+  Reply hello;
+  try {
+    hello = call(Command("HELLO").add(2).repeatable());
+  } catch (const Error& error) {
+    if (error.code() != Code::unknown_command) throw;
+  }
+  const os::Address node = slots_.node_for({});
+  if (!parse_hello(hello, node).is_cluster) return;
+  try {
+    slots_.read_slots(call(Command("CLUSTER").add("SLOTS").repeatable()), node);
+  } catch (const Error& error) {
+    if (error.is_outage()) throw;
+    slots_.probe_slots(*dialer_->dial(node));
+  }
 }
 
 std::vector<os::Address> Client::primaries() {
-  survey();
-  return is_cluster() ? slots_.primaries() : std::vector{node_for({})};
+  discover_nodes();
+  return slots_.is_cluster() ? slots_.primaries() : std::vector{slots_.node_for({})};
 }
 
 Duration Client::patience_for(const Error& error) const {
-  if (!error.is_outage() || (!reached_ && error.fault() != Fault::busy)) return {};
-  if (is_cluster() || sentinels_) return failover_patience * timeout();
+  if (!error.is_outage() || (!has_been_answered_ && error.fault() != Fault::busy)) return {};
+  if (slots_.is_cluster() || sentinels_) return failover_patience * timeout();
   if (error.fault() == Fault::read_only) return {};
-  // Nobody else can be asked to wait while the private server reads its data.
-  const bool own_server = dialer_.settings().url.kind == Url::Kind::local;
-  return own_server && contains(error.what(), ": LOADING") ? longest_duration : timeout();
+  // The private server is certain to finish loading its data, however long that takes.
+  const bool is_local = dialer_->settings().url.kind == Url::Kind::local;
+  return is_local && error.code() == Code::loading ? longest_duration : timeout();
 }
 
-void Client::wait_on(os::Wait& wait) const {
-  if (sentinels_) sentinels_->wait_on(wait);
-}
-
-bool Client::primary_changed(const os::Wait& wait) {
-  if (!sentinels_ || !sentinels_->has_news(wait)) return false;
-  const os::Address primary = sentinels_->primary();
-  return connections_.empty() || connections_.back()->peer() != primary;
-}
-
-os::Address Client::node_for(std::string_view key) {
-  return sentinels_ ? sentinels_->primary() : slots_.node_for(key);
-}
-
-std::shared_ptr<Connection> Client::connection_to(const os::Address& node) {
-  std::erase_if(connections_, [&](const auto& connection) {
-    return connection->peer() == node ? !connection->is_usable() : sentinels_.has_value();
-  });
-  for (const auto& connection : connections_) {
-    if (connection->peer() == node) return connection;
+Time Client::stalls_at(std::string_view key) const {
+  const os::Address& node = slots_.node_for(key);
+  for (const Link& link : links_) {
+    if (link.lane() != main_lane || link.node() != node || link.is_idle()) continue;
+    return link.silent_since() + longest_silence + 4 * round_trip();
   }
-  return connections_.emplace_back(dial(node));
+  return never;
 }
 
-std::shared_ptr<Connection> Client::dial(const os::Address& node) {
-  try {
-    auto connection = dialer_.dial(node);
-    if (sentinels_ && !greet(*connection).primary) {
-      throw Error(Fault::read_only, "the sentinels name ", node.text(), ", but it is a replica");
-    }
-    return connection;
-  } catch (const Error& error) {
-    doubt(node);
-    if (sentinels_) reached_ = true;  // They answered, and will find another primary.
-    const bool looks_unset = !reached_ && dialer_.settings().url.kind == Url::Kind::server;
-    if (!looks_unset || !std::string_view(error.what()).starts_with("cannot connect")) throw;
-    throw Error(error.fault(), error.what(),
-                "; name your server with --url or $TQ_URL, or use --local for a private one");
+void Client::hang_up(Lane lane) {
+  for (Link& link : links_) {
+    if (link.lane() == lane) link.hang_up();
   }
 }
 
-void Client::doubt(const os::Address& node) {
-  std::erase_if(connections_, [&](const auto& connection) { return connection->peer() == node; });
-  if (sentinels_) {
-    sentinels_->doubt();
-  } else {
-    slots_.doubt(node);
-  }
+void Client::close(Lane lane) {
+  links_.remove_if([&](const Link& link) { return link.lane() == lane; });
+}
+
+bool Client::take_news(Lane lane) {
+  bool has_news = false;
+  for (Link& link : links_) has_news = (link.lane() == lane && link.take_news()) || has_news;
+  return has_news;
+}
+
+bool Client::is_open(Lane lane) const {
+  return std::ranges::any_of(
+      links_, [&](const Link& link) { return link.lane() == lane && link.connection(); });
 }
 
 }  // namespace tq::redis

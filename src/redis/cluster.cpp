@@ -33,7 +33,7 @@ const os::Address& SlotMap::node_for(std::string_view key) const {
 }
 
 std::vector<os::Address> SlotMap::primaries() const {
-  if (!surveyed_) {
+  if (!is_complete_) {
     throw Error(
         Fault::refused,
         "this user cannot list the cluster's nodes; name the queues, or grant +cluster|slots");
@@ -50,17 +50,12 @@ void SlotMap::assign(Slot first, Slot last, const os::Address& node) {
   }
 }
 
-void SlotMap::survey(Connection& connection) {
-  surveyed_ = true;
-  const Reply ranges = connection.call(Command("CLUSTER").add("SLOTS"));
-  if (ranges.is_error()) {
-    survey_by_redirection(connection);
-    return;
-  }
+void SlotMap::read_slots(const Reply& reply, const os::Address& from) {
+  is_complete_ = true;
   owners_.resize(slot_count, contact_);
-  for (const Value& range : ranges.items) {
+  for (const Value& range : reply.items) {
     for (std::size_t i = 2; i < range.items.size(); ++i) {
-      const os::Address node = announced(range[i][0].text, range[i][1].count(), connection.peer());
+      const os::Address node = announced(range[i][0].text, range[i][1].count(), from);
       index_of(node);
       if (i == 2) {
         assign(static_cast<Slot>(range[0].integer), static_cast<Slot>(range[1].integer), node);
@@ -69,29 +64,28 @@ void SlotMap::survey(Connection& connection) {
   }
 }
 
-// For a user who may not run CLUSTER, which on Redis 6.2 is @dangerous.
-void SlotMap::survey_by_redirection(Connection& connection) {
+void SlotMap::probe_slots(Connection& connection) {
   Command probes("PING");
   for (Slot slot = 0; slot < slot_count; ++slot) {
     probes.then("TYPE").add(cat("tq:probe:{", number_in(slot), "}"));
   }
-  const std::uint64_t first = connection.send(probes).first;
-  connection.receive({first, 1});
-  for (Slot slot = 0; slot < slot_count; ++slot) {
-    const Reply reply = connection.receive({first + 1 + slot, 1});
+  const Reply replies = connection.call(std::move(probes));
+  is_complete_ = replies.parts.size() > slot_count;
+  for (Slot slot = 0; slot + 1U < replies.parts.size(); ++slot) {
+    const Reply& reply = replies.parts[slot + 1U];
     const auto redirection = parse_redirection(reply.text, connection.peer());
-    if (reply.is_error() && !redirection) surveyed_ = false;
+    if (reply.is_error() && !redirection) is_complete_ = false;
     assign(slot, slot, redirection ? redirection->to : connection.peer());
   }
 }
 
-void SlotMap::doubt(const os::Address& node) {
-  const std::uint16_t doubted = index_of(node);
-  // Moves on even if the contact is well, as it may hold an outdated view.
+void SlotMap::avoid(const os::Address& node) {
+  const std::uint16_t avoided = index_of(node);
+  // The contact changes even if it is well, because its view of the cluster may be outdated.
   do {
     contact_ = static_cast<std::uint16_t>((contact_ + 1U) % nodes_.size());
-  } while (contact_ == doubted && nodes_.size() > 1);
-  std::ranges::replace(owners_, doubted, contact_);
+  } while (contact_ == avoided && nodes_.size() > 1);
+  std::ranges::replace(owners_, avoided, contact_);
 }
 
 std::uint16_t SlotMap::index_of(const os::Address& node) {

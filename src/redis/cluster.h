@@ -29,20 +29,22 @@ class SlotMap {
 
   void assign(Slot first, Slot last, const os::Address& node);
 
-  // Learns every owner, and so whom else to ask when one of them dies.
-  void survey(Connection& connection);
+  // Learns every node from a reply to CLUSTER SLOTS, and so whom else to ask when one of them dies.
+  void read_slots(const Reply& reply, const os::Address& from);
 
-  // The node did not serve: ask another about its slots.
-  void doubt(const os::Address& node);
+  // Learns every primary by asking about each slot, for a user who may not run CLUSTER.
+  void probe_slots(Connection& connection);
+
+  // The node did not serve, so another is asked about its slots from now on.
+  void avoid(const os::Address& node);
 
  private:
   std::uint16_t index_of(const os::Address& node);
-  void survey_by_redirection(Connection& connection);
 
   std::vector<os::Address> nodes_;
   std::vector<std::uint16_t> owners_;  // For each slot, an index into nodes_.
-  bool surveyed_ = false;
-  std::uint16_t contact_ = 0;  // Asked about what has no key.
+  bool is_complete_ = false;
+  std::uint16_t contact_ = 0;  // The node that gets requests with no key.
 };
 
 }  // namespace tq::redis

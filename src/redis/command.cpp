@@ -21,13 +21,40 @@ Command& Command::key(std::string_view name) {
 
 Command& Command::then(std::string_view name) {
   wire();
-  last_start_ = wire_.size();
-  ++replies_;
+  starts_.push_back(wire_.size());
   return add(name);
+}
+
+Command& Command::make_transaction() {
+  wire();
+  Command multi("MULTI");
+  wire_.insert(0, multi.wire());
+  starts_.insert(starts_.begin(), 0);
+  for (std::size_t& start : starts_) start += multi.size();
+  return then("EXEC");
+}
+
+Command Command::part(std::size_t index) const {
+  Command command = Command("");
+  command.wire_ = wire_.substr(starts_.at(index - 1), starts_.at(index) - starts_.at(index - 1));
+  command.arguments_ = 0;
+  command.route_ = route_;
+  return command;
+}
+
+Command& Command::may_block_for(Duration time) {
+  blocking_time_ = time;
+  return *this;
+}
+
+Command& Command::repeatable() {
+  is_repeatable_ = true;
+  return *this;
 }
 
 bool Command::include_source() {
   if (script_ == nullptr) return false;
+  wire();
   const std::string by_name = Command("EVALSHA").add(script_->sha1).wire_;
   wire_.replace(wire_.find(by_name), by_name.size(), Command("EVAL").add(script_->source).wire_);
   script_ = nullptr;
@@ -35,7 +62,9 @@ bool Command::include_source() {
 }
 
 std::string_view Command::wire() {
-  if (arguments_ > 0) wire_.insert(last_start_, cat("*", arguments_, "\r\n"));
+  if (arguments_ > 0) {
+    wire_.insert(starts_.empty() ? 0 : starts_.back(), cat("*", arguments_, "\r\n"));
+  }
   arguments_ = 0;
   return wire_;
 }

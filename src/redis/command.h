@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/duration.h"
 
@@ -14,6 +15,10 @@ struct Script {
   std::string_view source;
   std::string_view sha1;
 };
+
+// The most tasks, keys or other values to list in one command. ElastiCache Serverless takes 3,999
+// arguments in all, and the rest are left for a command's fixed ones.
+inline constexpr std::size_t most_listed = 3900;
 
 class Command {
  public:
@@ -31,18 +36,36 @@ class Command {
     return *this;
   }
 
-  // Starts another command. The answer is the first error, or else has each reply as a part.
+  // Starts another command. The reply is then the first error, if any, and has a part for each.
   Command& then(std::string_view name);
 
-  // For a server that does not know the script yet. False if the source is already included.
+  // Puts all the commands so far between MULTI and EXEC.
+  Command& make_transaction();
+
+  // A copy of one of the commands, which must be neither the first nor the last.
+  [[nodiscard]] Command part(std::size_t index) const;
+
+  // The server may take this much longer than usual to answer.
+  Command& may_block_for(Duration time);
+
+  // The sender copes with a lost reply, so an idle connection need not be tested first.
+  Command& repeatable();
+
+  // Sends the script's source in place of its hash. False if there is no script, or it does so
+  // already.
   bool include_source();
 
-  // Nothing can be added afterwards.
+  void reserve(std::size_t bytes) { wire_.reserve(bytes); }
+
+  // No argument can be added afterwards.
   std::string_view wire();
 
   [[nodiscard]] std::size_t size() const { return wire_.size(); }
-  [[nodiscard]] std::size_t replies() const { return replies_; }
+  [[nodiscard]] std::size_t replies() const { return starts_.size() + 1; }
   [[nodiscard]] const std::string& route() const { return route_; }
+  [[nodiscard]] const Script* script() const { return script_; }
+  [[nodiscard]] Duration blocking_time() const { return blocking_time_; }
+  [[nodiscard]] bool is_repeatable() const { return is_repeatable_; }
 
  private:
   void add_one(std::string_view argument);
@@ -50,11 +73,12 @@ class Command {
   void add_one(Duration duration) { add_one(duration.count()); }
 
   std::string wire_;
-  std::size_t last_start_ = 0;  // Where the last command's argument count is still to go.
-  std::size_t arguments_ = 0;
-  std::size_t replies_ = 1;
+  std::vector<std::size_t> starts_;  // Of each command after the first.
+  std::size_t arguments_ = 0;        // Of the last command, whose count is still to be written.
   std::string route_;
   const Script* script_ = nullptr;
+  Duration blocking_time_{};
+  bool is_repeatable_ = false;
 };
 
 // A blocking command's timeout. Never 0, which would mean for ever.

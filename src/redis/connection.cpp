@@ -6,120 +6,186 @@
 #include <array>
 #include <cerrno>
 
-#include "os/wait.h"
-#include "redis/refusal.h"
-
 namespace tq::redis {
+namespace {
+
+constexpr std::size_t largest_gathered = std::size_t{64} << 10U;
+
+// This is the largest TLS record, so OpenSSL keeps nothing back that poll could not see. Small
+// pieces also suit hiredis, which moves its unparsed bytes after each reply.
+constexpr std::size_t read_size = 16384;
+
+// A long reply is read over several turns, so that the loop can do other things between them.
+constexpr int reads_per_turn = 32;
+
+// If a timeout is noticed this late, tq itself was paused, and perhaps the server with it.
+constexpr Duration sign_of_a_pause = 250ms;
+
+}  // namespace
 
 Connection::Connection(os::Address peer, os::Fd socket, std::optional<TlsSession> tls,
                        Duration timeout)
     : peer_(std::move(peer)), socket_(std::move(socket)), tls_(std::move(tls)), timeout_(timeout) {}
 
-Connection::Ticket Connection::send(Command& command) {
-  if (failure_) throw Error(Fault::unreachable, *failure_);
-  for (std::string_view rest = command.wire(); !rest.empty();) {
+void Connection::send(RequestPtr request) {
+  // Sending the source the first time is quicker than learning that the server lacks it.
+  if (const Script* script = request->command.script();
+      script && sent_scripts_.insert(script).second) {
+    request->command.include_source();
+  }
+  request->reply = {};
+  const Time time = now();
+  if (is_idle()) last_progress_ = time;
+  const std::uint64_t start = std::exchange(queued_, queued_ + request->command.wire().size());
+  awaited_.push_back({request, start, queued_, time});
+  unsent_.push_back(std::move(request));
+}
+
+void Connection::gather_unsent() {
+  gathered_.clear();
+  large_.reset();
+  while (!unsent_.empty() &&
+         gathered_.size() + unsent_.front()->command.size() <= largest_gathered) {
+    gathered_ += unsent_.front()->command.wire();
+    unsent_.pop_front();
+  }
+  writing_ = gathered_;
+  if (!gathered_.empty()) return;
+  large_ = std::move(unsent_.front());
+  unsent_.pop_front();
+  writing_ = large_->command.wire();
+}
+
+void Connection::flush() {
+  while (!has_failed_ && has_unsent()) {
+    if (writing_.empty()) gather_unsent();
     const ssize_t sent =
-        tls_ ? tls_->write(rest) : ::send(fd(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (sent > 0) {
-      rest.remove_prefix(static_cast<std::size_t>(sent));
-    } else if (sent == 0 || errno != EAGAIN) {
-      // A server that hangs up on a request usually says why first.
-      const std::string cause = io_error();
-      const auto parting = asked_ == answered_ ? poll() : std::nullopt;
-      failure_ = loss(cause);
-      if (parting && parting->is_error()) throw refusal(parting->text, command.route());
-      throw Error(Fault::unreachable, *failure_);
-    } else if (!os::wait_for(fd(), event_for(POLLOUT), now() + timeout_)) {
-      fail(Fault::unreachable, cat("it read nothing for ", format_duration(timeout_)));
+        tls_ ? tls_->write(writing_)
+             : ::send(socket_.get(), writing_.data(), writing_.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno == EAGAIN) return;
+    if (sent <= 0) {
+      const std::string cause = tls_ ? TlsSession::last_error() : os::last_error();
+      read();  // A server that hangs up on a request usually says why first.
+      lose(cause);
+      return;
     }
+    // Later requests that merely fit into the socket's buffer are no sign of life.
+    if (!is_idle() && written_ < awaited_.front().end) last_progress_ = now();
+    written_ += static_cast<std::size_t>(sent);
+    writing_.remove_prefix(static_cast<std::size_t>(sent));
   }
-  return {std::exchange(asked_, asked_ + command.replies()), command.replies()};
+  large_.reset();
 }
 
-Reply Connection::receive(Ticket ticket, Duration extra_time) {
-  Reply answer;
-  for (std::size_t i = 0; i < ticket.replies; ++i) {
-    Reply reply = receive_one(ticket.first + i, extra_time);
-    if (answer.is_error()) continue;
-    if (ticket.replies == 1 || reply.is_error()) {
-      answer = std::move(reply);
-    } else {
-      answer.parts.push_back(std::move(reply));
-    }
-  }
-  last_used_ = now();
-  return answer;
-}
-
-Reply Connection::receive_one(std::uint64_t place, Duration extra_time) {
-  if (auto early = unclaimed_.extract(place)) return std::move(early.mapped());
-  if (failure_) throw Error(Fault::reply_lost, *failure_);
-  while (true) {
-    if (auto reply = parser_.next()) {
-      if (answered_++ == place) return std::move(*reply);
-      unclaimed_.emplace(answered_ - 1, std::move(*reply));
-    } else if (parser_.failed()) {
-      fail(Fault::refused,
-           "it does not speak the Redis protocol; check the port, and whether it needs rediss://");
-    } else if (!read_some()) {
-      if (failure_) throw Error(Fault::reply_lost, *failure_);
-      if (!os::wait_for(fd(), event_for(POLLIN), now() + timeout_ + extra_time)) {
-        fail(Fault::reply_lost, cat("no answer in ", format_duration(timeout_ + extra_time)));
-      }
-    }
+void Connection::read() {
+  for (int i = 0; i < reads_per_turn && !has_failed_ && read_once(); ++i) {
   }
 }
 
-std::optional<Reply> Connection::poll() {
-  do {
-    if (auto reply = parser_.next()) {
-      answered_ = std::min(answered_ + 1, asked_);
-      last_used_ = now();
-      return reply;
-    }
-  } while (!parser_.failed() && read_some());
-  return std::nullopt;
-}
-
-bool Connection::is_usable() {
-  if (!failure_ && asked_ == answered_ && now() - last_used_ > 1ms) read_some();
-  return !failure_ && !parser_.failed();
-}
-
-void Connection::hang_up(Time deadline) {
-  shutdown(fd(), SHUT_WR);
-  while (!failure_ && os::wait_for(fd(), POLLIN, deadline)) read_some();
-}
-
-// False if nothing has arrived; sets failure_ if nothing ever will.
-bool Connection::read_some() {
-  // hiredis moves its unparsed bytes after each reply, so small pieces are faster. This is also
-  // the largest TLS record, so OpenSSL keeps nothing back that poll could not see.
-  static std::array<char, 16384> buffer;
-  const ssize_t bytes = tls_ ? tls_->read(buffer) : read(fd(), buffer.data(), buffer.size());
-  if (bytes > 0) {
-    parser_.feed({buffer.data(), static_cast<std::size_t>(bytes)});
-  } else if (bytes == 0 || errno != EAGAIN) {
-    failure_ = loss(bytes == 0 ? "closed by the server" : io_error());
+// Returns true if more may have arrived.
+bool Connection::read_once() {
+  std::array<char, read_size> buffer;
+  const ssize_t bytes =
+      tls_ ? tls_->read(buffer) : ::read(socket_.get(), buffer.data(), buffer.size());
+  if (bytes == 0) lose("closed by the server");
+  if (bytes < 0 && errno != EAGAIN) lose(tls_ ? TlsSession::last_error() : os::last_error());
+  if (bytes <= 0) return false;
+  last_progress_ = now();
+  parser_.feed({buffer.data(), static_cast<std::size_t>(bytes)});
+  while (auto reply = parser_.next()) accept(std::move(*reply));
+  if (parser_.failed()) {
+    fail(cat("cannot talk to ", peer_.text(),
+             ": it does not speak the Redis protocol; check the port, and whether it needs "
+             "rediss://"),
+         Fault::refused);
   }
-  return bytes > 0;
+  return tls_ || static_cast<std::size_t>(bytes) == buffer.size();
 }
 
-std::string Connection::loss(std::string_view cause) const {
+void Connection::accept(Reply reply) {
+  if (is_idle()) {
+    messages_.push_back(std::move(reply));
+    return;
+  }
+  Awaited& first = awaited_.front();
+  Reply& whole = first.request->reply;
+  if (first.request->command.replies() == 1) {
+    whole = std::move(reply);
+  } else {
+    if (reply.is_error() && !whole.is_error()) {
+      static_cast<Value&>(whole) = static_cast<Value&>(reply);
+    }
+    whole.parts.push_back(std::move(reply));
+    if (whole.parts.size() < first.request->command.replies()) return;
+  }
+  round_trip_ = std::min(round_trip_.value_or(Duration::max()), last_progress_ - first.queued_at);
+  finished_.push_back(std::move(first.request));
+  awaited_.pop_front();
+}
+
+Time Connection::deadline() const {
+  return is_idle() ? never
+                   : last_progress_ + timeout_ + awaited_.front().request->command.blocking_time();
+}
+
+void Connection::wait_on(os::Wait& wait) {
+  flush();
+  if (!finished_.empty()) wait.skip();
+  if (has_failed_) return;
+  const bool wants_to_write = has_unsent() && (!tls_ || tls_->wanted_event() == POLLOUT);
+  wait.on(socket_.get(), wants_to_write ? POLLIN | POLLOUT : POLLIN);
+  wait.until(deadline());
+}
+
+void Connection::advance(const os::Wait& wait) {
+  if (has_failed_) return;
+  if (is_readable(wait) || now() >= deadline()) read();
+  if (wait.ready(socket_.get(), POLLOUT)) flush();
+  if (now() < deadline()) return;
+  if (now() - deadline() > sign_of_a_pause) {
+    last_progress_ = now();
+    return;
+  }
+  const bool is_sent = written_ >= awaited_.front().end;
+  fail(cat("cannot talk to ", peer_.text(), is_sent ? ": no answer in " : ": it read nothing for ",
+           format_duration(deadline() - last_progress_)));
+}
+
+Reply Connection::call(Command command) {
+  const auto request = std::make_shared<Request>(Request{std::move(command)});
+  if (has_failed_) throw Error(Fault::unreachable, "lost the connection to ", peer_.text());
+  send(request);
+  for (os::Wait wait; take_finished().empty(); advance(wait)) {
+    wait_on(wait);
+    wait.block();
+  }
+  return request->take();
+}
+
+void Connection::hang_up() { shutdown(socket_.get(), SHUT_WR); }
+
+void Connection::lose(std::string_view cause) {
   std::string_view hint = tls_ ? " (if it wants a client certificate, use --cert)"
                                : " (if the port is TLS, use rediss://)";
   if (peer_.port == 0) hint = " (see the server's log)";
-  return cat("lost the connection to ", peer_.text(), ": ", cause, answered_ == 0 ? hint : "");
+  fail(cat("lost the connection to ", peer_.text(), ": ", cause, round_trip_ ? "" : hint));
 }
 
-std::string Connection::io_error() const {
-  return tls_ ? TlsSession::last_error() : os::last_error();
-}
-
-void Connection::fail(Fault fault, std::string_view cause) {
-  failure_ = cat("cannot talk to ", peer_.text(), ": ", cause);
-  shutdown(fd(), SHUT_RDWR);
-  throw Error(fault, *failure_);
+void Connection::fail(const std::string& message, std::optional<Fault> fault) {
+  if (std::exchange(has_failed_, true)) return;
+  shutdown(socket_.get(), SHUT_RDWR);
+  for (Awaited& awaited : std::exchange(awaited_, {})) {
+    Request& request = *awaited.request;
+    // Of several commands in one request, the first may run before the last is written.
+    const bool may_have_run =
+        request.command.replies() == 1 ? written_ >= awaited.end : written_ > awaited.start;
+    // A refusal that came just before the end explains more than the end does.
+    if (!request.reply.is_error()) {
+      request.error.emplace(fault.value_or(may_have_run ? Fault::reply_lost : Fault::unreachable),
+                            message);
+    }
+    finished_.push_back(std::move(awaited.request));
+  }
 }
 
 }  // namespace tq::redis

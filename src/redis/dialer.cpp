@@ -5,8 +5,8 @@
 namespace tq::redis {
 namespace {
 
-// Setting a connection up changes nothing, so a lost reply leaves no doubt.
-Reply prepare(Connection& connection, Command command) {
+// Setting a connection up changes nothing on the server, so a lost reply leaves no doubt.
+Reply set_up(Connection& connection, Command command) {
   try {
     return connection.call(std::move(command));
   } catch (const Error& error) {
@@ -14,87 +14,98 @@ Reply prepare(Connection& connection, Command command) {
   }
 }
 
-void authenticate(Connection& connection, const Credentials& credentials) {
-  if (!credentials.password) return;
-  Command auth("AUTH");
-  if (!credentials.user.empty()) auth.add(credentials.user);
-  const Reply reply = prepare(connection, auth.add(*credentials.password));
-  if (!reply.is_error()) return;
-  if (reply.text.starts_with("ERR max number")) throw refusal(reply.text);
-  // A server's own words can repeat the password, so they are never shown.
-  const bool unwanted =
-      contains(reply.text, "without any password") || contains(reply.text, "no password is set");
-  throw Error(Fault::refused, "authentication failed at ", connection.peer().text(),
-              unwanted ? ": it has no password, but one was given; check the URL, $TQ_PASSWORD and "
-                         "$REDISCLI_AUTH"
-                       : "; check the user and the password");
+// A server's own words about AUTH can repeat the password, so they are never shown.
+Error failed_login(std::string_view reply, const os::Address& peer) {
+  if (refusal(reply).code() == Code::max_clients) return refusal(reply);
+  const bool is_unwanted =
+      contains(reply, "without any password") || contains(reply, "no password is set");
+  return Error(Fault::refused, "authentication failed at ", peer.text(),
+               is_unwanted
+                   ? ": it has no password, but one was given; check the URL, $TQ_PASSWORD and "
+                     "$REDISCLI_AUTH"
+                   : "; check the user and the password");
 }
 
-bool is_supported(std::string_view version) {
-  const auto major = parse_decimal(take_until(version, '.')).value_or(0);
-  const auto minor = parse_decimal(take_until(version, '.')).value_or(0);
-  return major > 6 || (major == 6 && minor >= 2);
+// Takes one round trip, or none if there is no password and the database is 0.
+void log_in(Connection& connection, const Credentials& credentials, std::uint64_t database) {
+  if (!credentials.password && database == 0) return;
+  Command command(credentials.password ? "AUTH" : "SELECT");
+  if (credentials.password) {
+    if (!credentials.user.empty()) command.add(credentials.user);
+    command.add(*credentials.password);
+    if (database != 0) command.then("SELECT");
+  }
+  if (database != 0) command.add(database);
+  const Reply reply = set_up(connection, std::move(command));
+  if (!reply.is_error()) return;
+  const bool first_failed = reply.parts.empty() || reply.parts[0].is_error();
+  throw credentials.password && first_failed ? failed_login(reply.text, connection.peer())
+                                             : refusal(reply.text);
 }
 
 }  // namespace
 
-Dialer::Dialer(Settings settings) : settings_(std::move(settings)) {
+ServerRole parse_hello(const Reply& reply, const os::Address& from) {
+  if (reply.is_error() && refusal(reply.text).code() != Code::unknown_command) {
+    throw refusal(reply.text);
+  }
+  ServerRole role;
+  for (std::size_t i = 0; i + 1 < reply.items.size(); i += 2) {
+    const std::string_view value = reply[i + 1].text;
+    if (reply[i].text == "role") role.is_primary = value == "master";
+    if (reply[i].text != "mode") continue;
+    role.is_cluster = value == "cluster";
+    if (value == "sentinel") {
+      throw Error(Fault::refused, from.text(), " is a sentinel; use redis+sentinel://", from.text(),
+                  "/NAME");
+    }
+  }
+  return role;
+}
+
+Dialer::Dialer(Settings settings)
+    : settings_(std::move(settings)), credentials_(settings_.url.credentials) {
   if (settings_.url.kind == Url::Kind::local) local_.emplace();
-  if (settings_.url.tls) tls_.emplace(settings_.tls, first_address().host);
+  if (settings_.url.tls) tls_.emplace(settings_.url.tls_settings, first_address().host);
 }
 
 os::Address Dialer::first_address() const {
   return local_ ? local_->address() : settings_.url.addresses.front();
 }
 
-std::shared_ptr<Connection> Dialer::dial(const os::Address& address) const {
+std::unique_ptr<Connection> Dialer::dial(const os::Address& address) {
   auto connection = open(address);
-  authenticate(*connection, settings_.url.credentials);
-  if (settings_.url.database != 0) {
-    const Reply reply = prepare(*connection, Command("SELECT").add(settings_.url.database));
-    if (reply.is_error()) throw refusal(reply.text);
+  log_in(*connection, current_credentials(), settings_.url.database);
+  if (settings_.url.kind == Url::Kind::sentinel &&
+      !parse_hello(set_up(*connection, Command("HELLO").add(2)), address).is_primary) {
+    throw Error(Fault::read_only, "the sentinels name ", address.text(), ", but it is a replica");
   }
   return connection;
 }
 
-std::shared_ptr<Connection> Dialer::dial_sentinel(const os::Address& address) const {
+std::unique_ptr<Connection> Dialer::dial_sentinel(const os::Address& address) {
   auto connection = open(address);
   if (settings_.sentinel.password) {
-    authenticate(*connection, settings_.sentinel);
-  } else if (prepare(*connection, Command("PING")).text.starts_with("NOAUTH")) {
-    authenticate(*connection, settings_.url.credentials);
+    log_in(*connection, settings_.sentinel, 0);
+  } else if (set_up(*connection, Command("PING")).text.starts_with("NOAUTH")) {
+    log_in(*connection, current_credentials(), 0);
   }
   return connection;
 }
 
-std::shared_ptr<Connection> Dialer::open(const os::Address& address) const {
+std::unique_ptr<Connection> Dialer::open(const os::Address& address) const {
   const Duration timeout = settings_.timeout;
   os::Fd socket = local_ ? local_->connect(timeout) : os::connect_to(address, timeout);
   std::optional<TlsSession> session;
   if (tls_) session = tls_->handshake(socket, address, timeout);
-  return std::make_shared<Connection>(address, std::move(socket), std::move(session), timeout);
+  return std::make_unique<Connection>(address, std::move(socket), std::move(session), timeout);
 }
 
-// HELLO is the only source of these facts that no ACL withholds.
-Greeting greet(Connection& connection) {
-  const Reply reply = prepare(connection, Command("HELLO").add(2));
-  if (reply.is_error() && !is_unknown_command(reply.text)) throw refusal(reply.text);
-  const auto field = [&](std::string_view name) -> std::string_view {
-    for (std::size_t i = 0; i + 1 < reply.items.size(); i += 2) {
-      if (reply[i].text == name) return reply[i + 1].text;
-    }
-    return {};
-  };
-  const std::string peer = connection.peer().text();
-  if (const std::string_view version = field("version"); !is_supported(version)) {
-    throw Error(Fault::refused, peer,
-                version.empty() ? " is an old Redis, or not Redis" : cat(" runs Redis ", version),
-                "; tq needs Redis 6.2 or later, or Valkey");
-  }
-  if (field("mode") == "sentinel") {
-    throw Error(Fault::refused, peer, " is a sentinel; use redis+sentinel://", peer, "/NAME");
-  }
-  return {.clustered = field("mode") == "cluster", .primary = field("role") == "master"};
+Credentials Dialer::current_credentials() {
+  auto password = settings_.reread_password ? settings_.reread_password() : std::nullopt;
+  const std::scoped_lock lock(mutex_);
+  if (password) credentials_.password = std::move(password);
+  return credentials_;
 }
 
 }  // namespace tq::redis

@@ -10,7 +10,4 @@ namespace tq::redis {
 // `key` is the key that the request was about, if any.
 Error refusal(std::string_view reply, std::string_view key = {});
 
-// True if the reply suggests that the server is too old, or not a data server at all.
-bool is_unknown_command(std::string_view reply);
-
 }  // namespace tq::redis

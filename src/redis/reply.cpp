@@ -2,8 +2,7 @@
 
 #include <hiredis/read.h>
 
-#include <charconv>
-#include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 #include <utility>
@@ -72,8 +71,9 @@ redisReader* make_reader() {
 }  // namespace
 
 std::int64_t Value::number() const {
-  double value = 0;
-  std::from_chars(text.begin(), text.end(), value);
+  // std::from_chars would need the maths library, and loading that is a tenth of the time of one
+  // push.
+  const double value = std::strtod(std::string(text).c_str(), nullptr);
   return std::abs(value) < 0x1p62 ? static_cast<std::int64_t>(value) : 0;
 }
 

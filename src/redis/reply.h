@@ -35,7 +35,7 @@ struct Value {
 // A value that owns what it points to. Views into it survive a move.
 struct Reply : Value {
   std::unique_ptr<std::pmr::monotonic_buffer_resource> arena;
-  std::vector<Reply> parts;  // For a request of several commands.
+  std::vector<Reply> parts;  // For a request of several commands, the reply to each.
 };
 
 class ReplyParser {

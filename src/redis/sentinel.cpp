@@ -3,43 +3,73 @@
 #include <algorithm>
 
 namespace tq::redis {
+namespace {
 
-Sentinels::Sentinels(const Dialer& dialer)
-    : dialer_(dialer), sentinels_(dialer.settings().url.addresses) {}
+// A subscription can die without a sign, so the question is repeated even with one.
+constexpr Duration interval_with_subscription = 30s;
+constexpr Duration interval_without_subscription = 100ms;
 
-const os::Address& Sentinels::primary() {
-  if (news_ && (news_->poll() || !news_->is_usable())) ask_again_ = Time{};
-  if (primary_ && now() < ask_again_) return *primary_;
-  try {
-    look_up();
-  } catch (const Error&) {
-    // A primary that works is still the best guess while no sentinel answers.
-    if (!primary_) throw;
-    ask_again_ = now() + dialer_.settings().timeout;
+// After news of a failover, a slow sentinel may hold up requests for this long.
+constexpr Duration longest_hold = 250ms;
+
+}  // namespace
+
+Sentinels::Sentinels(std::shared_ptr<Dialer> dialer)
+    : dialer_(std::move(dialer)), sentinels_(dialer_->settings().url.addresses) {}
+
+const os::Address* Sentinels::primary(os::Blocking blocking) {
+  if (subscription_) {
+    subscription_->read();
+    if (!subscription_->take_messages().empty() || subscription_->has_failed()) {
+      subscription_.reset();
+      ask_at_ = Time{};
+      hold_until_ = now() + longest_hold;
+    }
   }
-  return *primary_;
+  if (!asking_ && now() >= ask_at_) {
+    asking_.emplace(
+        [dialer = dialer_, sentinels = sentinels_] { return ask_each(*dialer, sentinels); },
+        blocking);
+  }
+  if (asking_ && asking_->is_done()) accept_answer();
+  return primary_ && (!asking_ || now() >= hold_until_) ? &*primary_ : nullptr;
 }
 
-void Sentinels::doubt() {
-  if (primary_) try_next_first();
+void Sentinels::accept_answer() {
+  try {
+    Answer answer = std::exchange(asking_, std::nullopt)->take();
+    primary_ = answer.primary;
+    subscription_ = std::move(answer.subscription);
+    ask_at_ = now() + (subscription_ ? interval_with_subscription : interval_without_subscription);
+    std::ranges::rotate(sentinels_, std::ranges::find(sentinels_, answer.sentinel));
+  } catch (const Error&) {
+    // While no sentinel answers, a primary that works is still the best guess.
+    if (!primary_) throw;
+    ask_at_ = now() + dialer_->settings().timeout;
+  }
+}
+
+void Sentinels::forget_primary() {
+  if (primary_) std::ranges::rotate(sentinels_, sentinels_.begin() + 1);
   primary_.reset();
-  news_.reset();
+  subscription_.reset();
+  ask_at_ = Time{};
 }
 
-void Sentinels::wait_on(os::Wait& wait) const {
-  if (news_) wait.on(news_->fd());
+void Sentinels::wait_on(os::Wait& wait) {
+  if (subscription_) subscription_->wait_on(wait);
+  if (asking_) asking_->wait_on(wait);
+  if (asking_ && now() < hold_until_) wait.until(hold_until_);
 }
 
-void Sentinels::look_up() {
-  news_.reset();
+Sentinels::Answer Sentinels::ask_each(Dialer& dialer, const std::vector<os::Address>& sentinels) {
   std::string problems;
   Fault fault = Fault::refused;
-  for (std::size_t tried = 0; tried < sentinels_.size(); ++tried, try_next_first()) {
+  for (const os::Address& sentinel : sentinels) {
     try {
-      ask(sentinels_.front());
-      return;
+      return ask(dialer, sentinel);
     } catch (const Error& error) {
-      problems += cat(tried == 0 ? "" : "; ", error.what());
+      problems += cat(problems.empty() ? "" : "; ", error.what());
       if (error.is_outage()) fault = Fault::unreachable;
     }
   }
@@ -48,27 +78,22 @@ void Sentinels::look_up() {
       fault == Fault::refused ? "; a sentinel's own password goes in $TQ_SENTINEL_PASSWORD" : "");
 }
 
-void Sentinels::ask(const os::Address& sentinel) {
-  const std::string& service = dialer_.settings().url.service;
-  const auto connection = dialer_.dial_sentinel(sentinel);
-  // In one write, so that no change can fall between the answer and the subscription.
+Sentinels::Answer Sentinels::ask(Dialer& dialer, const os::Address& sentinel) {
+  const std::string& service = dialer.settings().url.service;
+  auto connection = dialer.dial_sentinel(sentinel);
+  // These go in one write, so that no change can fall between the answer and the subscription.
   Command question("SENTINEL");
   question.add("get-master-addr-by-name", service).then("SUBSCRIBE").add("+switch-master");
-  question.then("SUBSCRIBE").add("+promoted-slave");
-  const std::uint64_t first = connection->send(question).first;
-  const Reply reply = connection->receive({first, 1});
-  const bool subscribed = !connection->receive({first + 1, 2}).is_error();
+  const Reply replies = connection->call(question.then("SUBSCRIBE").add("+promoted-slave"));
+  const Reply& reply = replies.parts.front();
   if (reply.is_error()) throw Error(Fault::refused, sentinel.text(), " said: ", reply.text);
   if (reply.is_nil()) {
     throw Error(Fault::refused, sentinel.text(), " knows no primary named ", quote(service));
   }
-  primary_ = os::Address{cat(reply[0].text), static_cast<std::uint16_t>(reply[1].number())};
-  if (subscribed) news_ = connection;
-  ask_again_ = now() + (subscribed ? 30s : 100ms);  // A subscription can die without a sign.
-}
-
-void Sentinels::try_next_first() {
-  std::rotate(sentinels_.begin(), sentinels_.begin() + 1, sentinels_.end());
+  if (replies.is_error()) connection.reset();
+  return {{cat(reply[0].text), static_cast<std::uint16_t>(reply[1].number())},
+          sentinel,
+          std::move(connection)};
 }
 
 }  // namespace tq::redis

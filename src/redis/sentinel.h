@@ -2,40 +2,46 @@
 // writes for seconds and loses them all, so waiting for it to refuse is not enough.
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <vector>
-
-#include "os/wait.h"
+#include "os/background.h"
 #include "redis/dialer.h"
 
 namespace tq::redis {
 
 class Sentinels {
  public:
-  explicit Sentinels(const Dialer& dialer);
+  explicit Sentinels(std::shared_ptr<Dialer> dialer);
 
-  // Cheap unless there has been news since the last call.
-  const os::Address& primary();
+  // Returns the primary, or null while the sentinels are being asked. Throws if none named it.
+  const os::Address* primary(os::Blocking blocking);
 
-  // The primary did not serve: ask again, starting with another sentinel.
-  void doubt();
+  // The primary did not serve, so the next call asks again, starting with another sentinel.
+  void forget_primary();
 
-  void wait_on(os::Wait& wait) const;
+  void wait_on(os::Wait& wait);
+
+  // True if primary has something to take in.
   [[nodiscard]] bool has_news(const os::Wait& wait) const {
-    return news_ && wait.ready(news_->fd());
+    return (asking_ && asking_->is_done()) || (subscription_ && subscription_->is_readable(wait));
   }
 
  private:
-  void look_up();
-  void ask(const os::Address& sentinel);
-  void try_next_first();
+  struct Answer {
+    os::Address primary;
+    os::Address sentinel;
+    std::unique_ptr<Connection> subscription;  // Null if this user may not subscribe.
+  };
 
-  const Dialer& dialer_;
+  static Answer ask(Dialer& dialer, const os::Address& sentinel);
+  static Answer ask_each(Dialer& dialer, const std::vector<os::Address>& sentinels);
+  void accept_answer();
+
+  std::shared_ptr<Dialer> dialer_;
   std::vector<os::Address> sentinels_;
   std::optional<os::Address> primary_;
-  std::shared_ptr<Connection> news_;
-  Time ask_again_ = never;
+  std::unique_ptr<Connection> subscription_;
+  std::optional<os::Background<Answer>> asking_;
+  Time ask_at_{};
+  Time hold_until_{};  // Until then, requests wait for the answer and do not go to the old primary.
 };
 
 }  // namespace tq::redis

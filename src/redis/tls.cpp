@@ -1,6 +1,5 @@
 #include "redis/tls.h"
 
-#include <arpa/inet.h>
 #include <dlfcn.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -36,14 +35,8 @@ void require(int result, std::string_view option, const std::string& file,
   }
 }
 
-bool is_ip_address(const std::string& host) {
-  in6_addr ignored{};
-  return inet_pton(AF_INET, host.c_str(), &ignored) == 1 ||
-         inet_pton(AF_INET6, host.c_str(), &ignored) == 1;
-}
-
 bool is_for(X509* certificate, const std::string& host) {
-  if (is_ip_address(host)) return OPENSSL(X509_check_ip_asc)(certificate, host.c_str(), 0) == 1;
+  if (os::is_ip_address(host)) return OPENSSL(X509_check_ip_asc)(certificate, host.c_str(), 0) == 1;
   return OPENSSL(X509_check_host)(certificate, host.data(), host.size(),
                                   X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS, nullptr) == 1;
 }
@@ -51,7 +44,7 @@ bool is_for(X509* certificate, const std::string& host) {
 }  // namespace
 
 TlsContext::TlsContext(const TlsSettings& settings, std::string url_host)
-    : url_host_(std::move(url_host)), verify_(!settings.insecure) {
+    : url_host_(std::move(url_host)), chosen_name_(settings.name), verify_(!settings.insecure) {
   OPENSSL(OPENSSL_init_ssl)(OPENSSL_INIT_NO_ATEXIT, nullptr);
   context_.reset(OPENSSL(SSL_CTX_new)(OPENSSL(TLS_client_method)()), OPENSSL(SSL_CTX_free));
   SSL_CTX* context = context_.get();
@@ -88,19 +81,20 @@ TlsSession TlsContext::handshake(const os::Fd& socket, const os::Address& peer,
   session.ssl_.reset(OPENSSL(SSL_new)(context_.get()), OPENSSL(SSL_free));
   SSL* ssl = session.ssl_.get();
   if (ssl == nullptr || OPENSSL(SSL_set_fd)(ssl, socket.get()) != 1) throw std::bad_alloc();
-  std::string name = is_ip_address(peer.host) ? url_host_ : peer.host;
-  if (!is_ip_address(name)) {
+  std::string name = os::is_ip_address(peer.host) ? url_host_ : peer.host;
+  if (!chosen_name_.empty()) name = chosen_name_;
+  if (!os::is_ip_address(name)) {
     OPENSSL(SSL_ctrl)(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, name.data());
   }
   const Time deadline = now() + timeout;
   for (ssize_t result = 0; (result = session.translate(OPENSSL(SSL_connect)(ssl))) != 1;) {
     const bool waiting = result < 0 && errno == EAGAIN;
     if (waiting && os::wait_for(socket.get(), session.wanted_event(), deadline)) continue;
-    const long verdict = OPENSSL(SSL_get_verify_result)(ssl);
-    if (verify_ && verdict != X509_V_OK) {
+    const long problem = OPENSSL(SSL_get_verify_result)(ssl);
+    if (verify_ && problem != X509_V_OK) {
       OPENSSL(ERR_clear_error)();
       throw Error(Fault::refused, "the certificate of ", peer.text(),
-                  " is not trusted: ", OPENSSL(X509_verify_cert_error_string)(verdict),
+                  " is not trusted: ", OPENSSL(X509_verify_cert_error_string)(problem),
                   "; name its authority with --cacert");
     }
     throw Error(
@@ -109,12 +103,15 @@ TlsSession TlsContext::handshake(const os::Fd& socket, const os::Address& peer,
         "; use redis:// if the port is not TLS, or --cert if it wants a client certificate");
   }
   X509* certificate = OPENSSL(SSL_get0_peer_certificate)(ssl);
-  const bool named =
+  const bool is_named =
       certificate != nullptr &&
-      (is_for(certificate, peer.host) || (!is_ip_address(name) && is_for(certificate, name)));
-  if (verify_ && !named) {
+      (chosen_name_.empty() ? is_for(certificate, peer.host) ||
+                                  (!os::is_ip_address(name) && is_for(certificate, name))
+                            : is_for(certificate, name));
+  if (verify_ && !is_named) {
     throw Error(Fault::refused, "the certificate of ", peer.text(),
-                " is for another host name; connect by the name that it was issued for");
+                " is for another host name; connect by the name that it was issued for, or give "
+                "that name with --tls-name");
   }
   return session;
 }

@@ -10,18 +10,12 @@
 #include <string_view>
 
 #include "os/socket.h"
+#include "redis/url.h"
 
 struct ssl_ctx_st;
 struct ssl_st;
 
 namespace tq::redis {
-
-struct TlsSettings {
-  std::string ca_file;  // Empty for the system's roots.
-  std::string certificate_file;
-  std::string key_file;
-  bool insecure = false;
-};
 
 class TlsSession {
  public:
@@ -54,6 +48,7 @@ class TlsContext {
  private:
   std::shared_ptr<ssl_ctx_st> context_;
   std::string url_host_;
+  std::string chosen_name_;
   bool verify_;
 };
 

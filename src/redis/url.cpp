@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <utility>
 
 #include "base/error.h"
 
@@ -85,21 +86,35 @@ os::Address parse_address(std::string_view text, std::uint16_t default_port) {
   return {host, static_cast<std::uint16_t>(*port)};
 }
 
-std::uint64_t parse_database(std::string_view path, std::string_view query) {
-  if (!query.empty()) {
-    if (!query.starts_with("db=") || contains(query, "&")) {
-      refuse("has a parameter other than db=N; remove it");
-    }
-    if (!path.empty()) refuse("names the database twice; keep one");
-    path = query.substr(3);
-  } else if (path.empty()) {
-    return 0;
-  }
-  const auto database = parse_decimal(path);
+std::uint64_t parse_database(std::string_view text) {
+  const auto database = parse_decimal(text);
   if (!database) {
     refuse("has a database that is not a number; write /0, or unix:///PATH for a socket");
   }
   return *database;
+}
+
+// `database` is the part of the path that names one, if any.
+void parse_parameters(Url& url, std::string_view database, std::string_view query) {
+  bool has_database = !database.empty();
+  if (has_database) url.database = parse_database(database);
+  while (!query.empty()) {
+    std::string_view value = take_until(query, '&');
+    const std::string_view name = take_until(value, '=');
+    const auto* parameter = std::ranges::find(tls_parameters, name, &TlsParameter::name);
+    if (name == "db") {
+      if (std::exchange(has_database, true)) refuse("names the database twice; keep one");
+      url.database = parse_database(value);
+    } else if (parameter == tls_parameters.end()) {
+      refuse("has a parameter other than db, cacert, cert, key and tls-name; remove it");
+    } else if (!url.tls) {
+      refuse("has a TLS parameter, but is not TLS; start it with rediss://");
+    } else if (value.empty() || !(url.tls_settings.*parameter->value).empty()) {
+      refuse(cat("needs exactly one value for ", parameter->name));
+    } else {
+      url.tls_settings.*parameter->value = percent_decoded(value);
+    }
+  }
 }
 
 Url parse_unix(std::string_view text) {
@@ -113,7 +128,7 @@ Url parse_unix(std::string_view text) {
     refuse("needs an absolute path, as in unix:///run/redis.sock");
   }
   url.addresses = {{path}};
-  url.database = parse_database({}, text);
+  parse_parameters(url, {}, text);
   return url;
 }
 
@@ -139,7 +154,7 @@ Url parse_network(const Scheme& scheme, std::string_view text) {
     url.addresses = {parse_address(hosts, server_port)};
   }
   if (path.ends_with('/')) path.remove_suffix(1);
-  url.database = parse_database(path, text);
+  parse_parameters(url, path, text);
   return url;
 }
 

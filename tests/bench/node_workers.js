@@ -1,10 +1,16 @@
 // The same job for tq and for BullMQ: collect each task, and print them all at the end.
+// BullMQ's worker first runs the command for each task, if one is given.
+const { spawn } = require('child_process');
 const fs = require('fs');
 
-const [role, concurrency, total] = process.argv.slice(2);
+const [role, concurrency, total, program, ...programArguments] = process.argv.slice(2);
 const connection = { host: '127.0.0.1', port: Number(process.env.PORT) };
 const seen = [];
 const report = () => fs.writeFileSync(1, seen.join('\n') + '\n');
+const runCommand = () => new Promise((resolve, reject) => {
+  spawn(program, programArguments, { stdio: 'ignore' }).on('error', reject)
+    .on('exit', (status) => (status === 0 ? resolve() : reject(new Error(`exit ${status}`))));
+});
 
 if (role === 'tq') {
   let rest = '';
@@ -19,7 +25,14 @@ if (role === 'tq') {
 } else if (role === 'bullmq') {
   const { Worker } = require('bullmq');
   const options = { connection, concurrency: Number(concurrency), removeOnComplete: { count: 0 } };
-  const worker = new Worker('jobs', async (job) => { seen.push(job.data); }, options);
+  const worker = new Worker('jobs', async (job) => {
+    if (program) await runCommand();
+    seen.push(job.data);
+  }, options);
+  worker.on('failed', (job, error) => {
+    console.error(error.message);
+    process.exit(1);
+  });
   let completed = 0;
   worker.on('completed', () => {
     if (++completed < Number(total)) return;

@@ -4,10 +4,11 @@
 namespace tq::test {
 namespace {
 
-TEST_P(Anywhere, ACommandGetsItsTaskThreeWays) {
-  prints(
-      R"(tq push q 'a b'; tq watch q -n 1 -- sh -c 'echo "$(cat)|$1|$TQ_TASK|$TQ_QUEUE|$TQ_ATTEMPT"' sh {})",
-      "a b|a b|a b|q|1\n");
+TEST_P(Anywhere, ACommandGetsItsTaskAsAnArgumentOrOnStdin) {
+  const std::string show =
+      R"(tq push q 'a b'; tq watch q -n 1 -- sh -c 'echo "$(cat)|$1|$TQ_TASK|$TQ_QUEUE|$TQ_ATTEMPT|$TQ_SLOT"' sh)";
+  prints(show, "a b||a b|q|1|1\n");
+  prints("echo typed | { " + show + " {}; }", "|a b|a b|q|1|1\n");
   prints("tq push q a; tq watch q -n 1 --no-replace -- echo {} x{}", "{} x{}\n");
   EXPECT_EQ(keys(), "");
 }
@@ -57,7 +58,7 @@ TEST_F(Standalone, RetriesBackOffAndRunOut) {
 
 TEST_F(Standalone, AtMostOnceDropsAFailure) {
   fails("tq push q a; tq watch q --drain --at-most-once -- false", 1, "dropped");
-  prints("redis dbsize", "0\n");
+  prints("counts q", "0 0 0 0\n");
 }
 
 TEST_P(Anywhere, JobsRunSideBySide) {
@@ -82,7 +83,7 @@ TEST_F(Standalone, ACommandThatCannotStartTakesNoTask) {
 }
 
 TEST_P(Anywhere, ALargeTaskFailsOnlyAsAnArgument) {
-  out("yes | head -c 5M >big; tq push q --file big --file big --file big; tq push q small");
+  out("head -c 5M <(yes) >big; tq push q --file big --file big --file big; tq push q small");
   out("tq watch q -n 1 -- cat | cmp - big; TQ_TASK=stale tq watch q -n 1 -- sh -c '[ -z "
       "${TQ_TASK+set} ]'");
   const Result result = sh("tq watch q --drain --retries 5 -- echo {}");
@@ -197,7 +198,7 @@ TEST_P(Anywhere, ATaskThatKillsThreeConsumersFails) {
       "tq watch q --drain --lease 200ms -- sh -c '[ $TQ_TASK = good ] || kill -KILL $PPID; echo "
       "$TQ_TASK >>ran'";
   for (int death = 0; death < 3; ++death) fails(watch, 128 + SIGKILL, "");
-  fails(watch, 1, "three consumers have died");
+  fails(watch, 1, "3 consumers have died");
   prints("grep good ran; tq peek --failed q | cut -f3-",
          "good\n3 attempts\t3 consumers died while running it\tpoison\n");
 }
@@ -237,6 +238,55 @@ TEST_F(Standalone, SignallingEveryProcessCountsNoAttempt) {
   expect(watch->stop(SIGTERM), 0);
   prints("counts q; tq watch q -n 1 -- printenv TQ_ATTEMPT", "1 0 0 0\n1\n");
   fails("tq push q a; tq watch q -n 1 -- sh -c 'kill -TERM $$'", 1, "killed by SIGTERM");
+}
+
+TEST_F(Standalone, WatchStopsWhenTheReaderOfItsCommandsHasGone) {
+  const std::string worker =
+      R"(--persistent -- sh -c 'while read t; do echo $t; echo ok >&3; done')";
+  for (const std::string& command :
+       Words{"-- echo {}", "-j 4 -- echo {}", "--group -- echo {}", worker}) {
+    out("tq purge -y q; seq 200000 | tq push q; tq watch q --drain " + command + " | head -n 1");
+    prints("tq stats q --field failed; tq stats q --field running; redis exists q", "0\n0\n1\n");
+  }
+}
+
+TEST_F(Standalone, JobsUseTheHardLimitOnFilesAndCommandsKeepTheSoftOne) {
+  prints(R"sh(
+    seq 60 | tq push q; mkdir started; ulimit -Sn 50
+    tq watch q --drain -j 60 -- sh -c '
+      touch started/$TQ_SLOT; until [ $(ls started | wc -l) = 60 ]; do sleep 0.2; done; ulimit -n' | uniq -c | xargs
+  )sh",
+         "60 50\n");
+  const Result result =
+      sh("seq 100 | tq push q; ulimit -n 64; tq watch q --drain -j 100 -- echo {} | sort -n");
+  expect(result, 0, "the limit on open files is 64");
+  EXPECT_EQ(result.out, sequence(1, 100));
+}
+
+TEST_F(Standalone, FewerJobsRunWhileProcessesCannotBeStarted) {
+  // The limit on processes does not bind root, and counts all processes of any other user.
+  if (geteuid() != 0) GTEST_SKIP() << "only root can become a user who has no processes";
+  set("LSAN_OPTIONS", "detect_leaks=0");
+  const Result result = sh(R"sh(
+    seq 20 | tq push q; cp $(command -v tq) .; chmod a+rx . tq
+    setpriv --reuid $((3000000 + $$)) prlimit --nproc=12 ./tq watch q --drain -j 20 -- sleep 0.2
+  )sh");
+  expect(result, 0);
+  EXPECT_EQ(occurrences(result.err, "running fewer jobs"), 1U) << result.err;
+  prints("counts q; redis hget 'tq:counters:{q}:q' done", "0 0 0 0\n20\n");
+}
+
+TEST_F(Standalone, AFailureIsStoredEvenIfTheServerHasLostItsData) {
+  for (const std::string lease : {"1h", "300ms"}) {
+    const auto watch =
+        start("tq push q a; mkfifo go; exec tq watch q --retries 1 --backoff 1h --lease " + lease +
+              " -- grep x go");
+    comes_to_print("counts q", "0 1 0 0\n");
+    out("redis flushall; : >go; rm go");
+    comes_to_log(*watch, "retry in");
+    comes_to_print("tq peek --delayed q | cut -f3-", "1 attempt\texit status 1\ta\n");
+    out("redis flushall");
+  }
 }
 
 TEST_F(Standalone, OrphansAreReapedAsPidOne) {

@@ -22,14 +22,16 @@ class Manual : public Standalone {
 TEST_F(Manual, TheReadmeWorksAsTyped) {
   const std::string printed = run_blocks("README.md");
   for (const char* part :
-       {"mailing new@example.com\nmailing user1@", "exit status 1\tnobody\n", "mailing ada@"}) {
+       {"mailing new@example.com\nmailing user1@", "a task has failed", "\tmissing.txt\n"}) {
     EXPECT_TRUE(contains(printed, part)) << printed;
   }
-  prints("counts mail", "0 0 0 0\n");
+  prints("counts files; ls out; wc -l <run.jsonl", "1 0 0 0\na list.sorted\n1\n");
+  EXPECT_EQ(run_blocks("README.md", "crontab", R"( | sed -nE 's/^(\S+ +){5}//p')"),
+            "sales\nstock\n");
 }
 
 TEST_F(Manual, TheManPageIsCleanAndItsExamplesWork) {
-  prints("mandoc -Tlint $SOURCE/man/tq.1 | grep -v 'referenced manual not found' || true", "");
+  prints("mandoc -Tlint -Wwarning $SOURCE/man/tq.1", "");
   out(R"(sed -n '/^.Sh EXAMPLES/,/^.Sh SEE/{/^.Bd/,/^.Ed/{/^\./!p}}' $SOURCE/man/tq.1 |
          sed "s/\\\\-/-/g; s/\\\\e/\\\\/; s/\\\\(aq/'/g" | tee examples | bash -e)");
   prints("wc -l <sent; grep -c ^tq examples", "4\n7\n");
@@ -39,10 +41,18 @@ TEST_F(Manual, TheRecipesWork) {
   Server other;
   set("NEW_URL", other.url());
   const std::string printed = run_blocks("docs/recipes.md");
-  EXPECT_TRUE(contains(printed, "sending to grace@example.com\n"));
+  for (const char* part :
+       {"Dear Ada Lovelace <ada@example.com>\n", "Dear Hopper, Grace <grace@example.com>, 007\n",
+        "mailing user3@", "sending to grace@example.com\n", "mail needs a look\n",
+        "2\texit status 1\\nconnection timed out\n"}) {
+    EXPECT_TRUE(contains(printed, part)) << part << " is not in " << printed;
+  }
+  prints("ls out; counts addresses; counts night; grep -c nobody dropped.jsonl",
+         "March list.sorted\nMarch list.txt.gz\n3 0 0 0\n2 0 0 0\n1\n");
   EXPECT_TRUE(printed.ends_with("confirmations\nnew@example.com\n"));
-  prints("cat sent; tq pop restored; tq pop -u $NEW_URL mail; grep -c '^tq_done_total' tq.prom",
-         "ada@example.com\nada@example.com\nada@example.com\n1\n");
+  prints(
+      "cat sent; tq pop restored; tq pop -u $NEW_URL mail; grep -c '^tq_done_total.*mail' tq.prom",
+      "ada@example.com\nada@example.com\nada@example.com\n1\n");
   EXPECT_EQ(run_blocks("docs/recipes.md", "crontab",
                        R"( | sed -nE 's/^(\S+ +){5}//p' | sed '1i trap "tq local stop" EXIT')"),
             "sales\nstock\n");
@@ -62,21 +72,38 @@ TEST_F(Manual, TheDocumentedAclsSuffice) {
       1, "attempt 3 at '2999'");
   fails("tq push other a; tq pop mail $consumer -t 50ms", 1, "");
   prints("tq stats --field failed $monitor; tq stats --field waiting $monitor", "3\n0\n");
+  out(R"sh(redis acl setuser producer $(grep -o '`~tq:[^`]*' $SOURCE/docs/deployment.md | tr -d '`'))sh");
+  prints("tq push mail a $producer; tq stats mail $monitor | awk 'END { print $NF }' | tr -d 0-9",
+         "s\n");
   fails("tq push other a $producer", 3, "'other'");
   fails("tq pop mail $monitor", 3, "evalsha");
 }
 
-TEST_F(Shell, HelpOpensWithAnExampleAndTheManPageHasEveryOption) {
-  const std::string page = read_file(Path(TQ_SOURCE_DIR) / "man/tq.1");
+// The man page's subsections whose heading names this subcommand.
+std::string manual_for(std::string_view subcommand) {
+  std::string text;
+  bool is_included = false;
+  for (const std::string& line : lines_of(read_file(Path(TQ_SOURCE_DIR) / "man/tq.1"))) {
+    if (line.starts_with(".Ss") || line.starts_with(".Sh")) {
+      is_included = line.starts_with(".Ss") &&
+                    (contains(line, cat(" ", subcommand)) || contains(line, "every subcommand"));
+    }
+    if (is_included && line.starts_with(".It")) text += line + " \n";
+  }
+  return text;
+}
+
+TEST_F(Shell, HelpFitsAScreenAndTheManPageHasEachOptionUnderItsSubcommand) {
   for (const cli::Subcommand& subcommand : cli::subcommands()) {
     const Words help = lines_of(out(cat("tq ", subcommand.name, " --help")));
     EXPECT_TRUE(help.at(0).starts_with(cat("Example: tq ", subcommand.name)));
-    EXPECT_LE(help.size(), 48U);
+    EXPECT_LE(help.size(), 40U);
     for (const std::string& line : help) EXPECT_LE(line.size(), 80U) << line;
+    const std::string manual = manual_for(subcommand.name);
     const cli::CommandLine line({subcommand.name});
     for (const cli::Option& option : line.grammar.options()) {
-      const std::string name = cat(" ", option.long_name().substr(1));
-      EXPECT_TRUE(contains(page, name + " ") || contains(page, name + "\n")) << option.names;
+      EXPECT_TRUE(contains(manual, cat(" ", option.long_name().substr(1), " ")))
+          << subcommand.name << " " << option.names;
     }
   }
 }
@@ -107,7 +134,7 @@ TEST_P(Completion, OffersSubcommandsOptionsAndQueues) {
     out(cat("rm -f ran; tmux -S tmux send-keys '", typed, "' Tab Enter"));
     comes_to_print("cat ran", words + "\n");
   }
-  prints("ls -d x .local/state/tq 2>/dev/null || true", "");
+  out("test ! -e x; test ! -e .local/state/tq");
   tmux->stop(SIGTERM);
 }
 
@@ -128,6 +155,12 @@ TEST_F(Standalone, PackagesHoldEverythingAndRun) {
     out("cd " + root +
         "/share; ls man/man1/tq.1 bash-completion/completions/tq fish/vendor_completions.d/tq.fish "
         "doc/tq/docs/promise.md");
+    const std::string in_notices = cat("cd ", root, "/share/doc/tq/notices; ");
+    prints(in_notices + "grep -l 'Redistributions in binary form' hiredis CLI11",
+           "hiredis\nCLI11\n");
+    prints(in_notices + "grep -l 'Permission is hereby granted' nlohmann_json", "nlohmann_json\n");
+    out(in_notices +
+        "grep Sanfilippo hiredis && grep Cincinnati CLI11 && grep Lohmann nlohmann_json");
     prints(cat(root, "/bin/tq push q a; ", root, "/bin/tq watch q --drain -- cat"), "a");
   }
   prints("dpkg-deb -f tq_*.deb Depends Recommends | grep -oE 'libssl3 |libc6|redis-server' | xargs",

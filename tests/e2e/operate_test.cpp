@@ -14,15 +14,15 @@ TEST_P(Anywhere, StatsFindsEveryQueueAndNoneOfItsOwnLists) {
       "tq push a 1 2; tq push --delay 1h b 1; tq push c 1; tq pause a; redis set text 1; tq push "
       "gone 1; tq pop gone");
   const auto watch = start("exec tq watch c -- sleep 1000");
-  comes_to_print("tq stats",
-                 "QUEUE  WAITING  RUNNING  DELAYED  FAILED  CONSUMERS\n"
-                 "a            2        0        0       0          0  paused\n"
-                 "b            0        0        1       0          0\n"
-                 "c            0        1        0       0          1\n"
-                 "q            0        0        0       1          0\n");
+  comes_to_print("tq stats | sed -E 's/ ?[0-9]+s/ AGE/'",
+                 "QUEUE  WAITING  RUNNING  DELAYED  FAILED  CONSUMERS  OLDEST\n"
+                 "a            2        0        0       0          0      AGE  paused\n"
+                 "b            0        0        1       0          0      AGE\n"
+                 "c            0        1        0       0          1      AGE\n"
+                 "q            0        0        0       1          0      AGE\n");
   prints(
       "tq stats --json new",
-      R"({"queues":[{"name":"new","waiting":0,"running":0,"delayed":0,"failed":0,"consumers":0,"paused":false}]})"
+      R"({"queues":[{"name":"new","waiting":0,"running":0,"delayed":0,"failed":0,"consumers":0,"paused":false,"oldest_seconds":0.000}]})"
       "\n");
   prints(
       "tq push 'a[1]' x; tq stats --field waiting 'a*' a; tq stats --field waiting 'a[1]'; tq "
@@ -69,8 +69,7 @@ TEST_P(Anywhere, PeekShowsWhatPopWouldGive) {
       "late");
   prints("tq peek a b", sequence(1, 10));
   comes_to_print("tq peek -a a b", sequence(1, 12001));
-  prints("tq peek b --match 1199 -n 2; tq peek --delayed b | cut -f5",
-         "1199\n11199\n12001\nlate\n");
+  prints("tq peek b --match 1199 -n 2; tq peek --delayed b | cut -f5", "1199\n11199\nlate\n");
   const auto watch = start("exec tq watch a -- sleep 1000");
   comes_to_print("tq peek --running a | cut -f3", "1\n");
   EXPECT_TRUE(contains(out("tq peek --running --json a"), cat(":", watch->pid(), "\"")));
@@ -120,16 +119,16 @@ TEST_F(Standalone, PurgeMissesNothingBesideProducersAndConsumers) {
   out("tq purge q -y --match bad");
   push->wait();
   write_file(path("taken"), watch->stop(SIGTERM).out);
-  prints("tq pop -a q >rest; grep -c bad rest || true", "0\n");
+  prints("tq pop -a q >rest; sed -n /bad/p rest", "");
   out("cat taken rest | grep -v bad | cmp - <(seq 210000 | awk '$1 % 100 || $1 > 200000')");
 }
 
 TEST_P(Anywhere, AnInterruptedMoveLosesNothing) {
-  out("seq 400000 | tq push q");
+  out("seq 1500000 | tq push q");
   const auto requeue = start("exec tq requeue --waiting q --to b");
   await("the move", [&] { return sh("redis exists b").out == "1\n"; });
-  requeue->stop(SIGINT);
-  prints("tq pop -a b q", sequence(1, 400000));
+  expect(requeue->stop(SIGINT), 128 + SIGINT, "so far");
+  prints("tq pop -a b q", sequence(1, 1500000));
 }
 
 TEST_F(Standalone, StoredDataOfFormatOneOpens) {
@@ -142,14 +141,14 @@ TEST_F(Standalone, StoredDataOfFormatOneOpens) {
          redis hset 'tq:history:{q}:q' 'tq:held:{q}:1-a:run:web:7' 0:5:0
          sha=$(printf inbox | sha1sum | cut -c-40); redis hset 'tq:history:{q}:q' $sha 1 $sha:1 8:0)");
   prints("counts q; tq peek --failed q",
-         "1 1 2 1\n2023-11-14T22:13:20.000Z\tweb:7\t3 attempts\ta b c\ttask 1\n");
+         "4 0 0 1\n2023-11-14T22:13:20.000Z\tweb:7\t3 attempts\ta b c\ttask 1\n");
   prints("tq watch q --drain -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT'",
-         "retry 4\nheld 7\ninbox 9\ndelayed 1\n");
+         "retry 4\ninbox 9\ndelayed 1\nheld 7\n");
   out("redis zadd 'tq:delayed:{q}:q' 1 '2 from a later version'");
-  for (const char* command : {"tq pop q", "tq peek --delayed q", "tq requeue --delayed q"}) {
+  for (const char* command : {"tq pop q", "tq peek q", "tq requeue --waiting q --to r"}) {
     fails(command, 3, "newer tq");
   }
-  prints("counts q", "0 0 1 1\n");
+  prints("counts q; tq purge -y q; counts q", "1 0 0 1\n0 0 0 1\n");
 }
 
 TEST_F(Shell, TheDashboardSurvivesAResizeAndAnOutageAndRestoresTheTerminal) {

@@ -125,11 +125,18 @@ TEST_F(Proxied, APushWithALostReplyIsNotResent) {
   proxy_.inject_at("LPUSH", Link::drop_replies);
   fails("tq push -u $PROXY q a", 3, "the outcome is unknown for 1 more");
   prints("tq pop -a q", "a\n");
-  proxy_.inject_at("\r\n8000\r\n", Link::drop_replies);
-  fails("seq 20000 >in; tq push -u $PROXY q <in", 3,
-        "4000 tasks are in; the outcome is unknown for 4000 more, as far as line 8000; resume at "
-        "line 4001");
-  prints("tq pop -a q", sequence(1, 8000));
+  proxy_.inject_at("\r\n300000\r\n", Link::drop_replies);
+  const Result result = sh("seq 900000 >in; tq push -u $PROXY q <in");
+  expect(result, 3, "the outcome is unknown");
+  const auto number_after = [&](std::string_view label) {
+    return std::stoi(result.err.substr(result.err.find(label) + label.size()));
+  };
+  // The tasks that are in have no gap, and end either before the unknown ones or with the last of
+  // them.
+  const std::string pushed = out("tq pop -a q");
+  EXPECT_TRUE(pushed == sequence(1, number_after("resume at line ") - 1) ||
+              pushed == sequence(1, number_after("as far as line ")))
+      << result.err;
 }
 
 TEST_F(Proxied, AClaimWithALostReplyIsPutBack) {

@@ -58,6 +58,26 @@ TEST_F(Standalone, AWorkerMayRetireBetweenTasks) {
          sequence(1, 300) + "0 0 0 0\n");
 }
 
+TEST_F(Standalone, AtMostOnceReturnsUnreadTasksAndCountsDroppedOnesAsFailed) {
+  const std::string options = "--drain --at-most-once --batch 100";
+  prints("seq 100 | tq push q; " +
+             worker(options, "echo $t; echo ok >&3; [ $((t % 10)) != 0 ] || exit 0"),
+         sequence(1, 100));
+  // This worker reads all that it is given, and answers only the first.
+  const Result result = sh("seq 100 | tq push q; tq watch q --persistent " + options +
+                           " -- sh -c 'head -n 1 | grep . && echo ok >&3'");
+  expect(result, 1);
+  EXPECT_GT(occurrences(result.err, "; dropped"), 0U);
+  EXPECT_EQ(occurrences(result.err, "; dropped") + lines_of(result.out).size(), 100U);
+}
+
+TEST_F(Standalone, AnAnswerOfExit65SkipsTheRetries) {
+  fails("tq push q 65 650; " +
+            worker("--drain --retries 1 --backoff 0", "echo exit $t: no such user >&3"),
+        1, "");
+  prints("tq peek --failed q | cut -f3,5", "1 attempt\t65\n2 attempts\t650\n");
+}
+
 TEST_F(Standalone, AWorkerThatNeverAnswersIsPointedOut) {
   fails("tq push q a; " + worker("--drain --task-timeout 100ms", "echo ok"), 1,
         "timed out after 100ms, with no answer on descriptor 3");

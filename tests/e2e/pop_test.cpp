@@ -69,15 +69,17 @@ TEST_P(Anywhere, UnwritableOutputLosesNothing) {
     out("seq 100 | tq push q; rm -f pipe; mkfifo pipe");
     fails("tq pop -a q >/dev/full" + mode, 4, "No space left");
     fails("tq pop -a q >&-" + mode, 4, "cannot write");
-    fails("exec 5<>pipe 6>pipe 5<&-; tq pop -a q >&6" + mode, 0, "");
+    fails("exec 5<>pipe 6>pipe 5<&-; tq pop -a q >&6" + mode, 1, "");
     prints("tq pop -a q", sequence(1, 100));
   }
 }
 
 TEST_F(Standalone, AFileThatFillsUpKeepsTheRestQueued) {
   fails("seq 100000 199999 | tq push q; ulimit -f 100; tq pop -a q >part", 4, "too large");
-  const std::string part = file("part");
-  EXPECT_EQ(part.substr(0, part.rfind('\n') + 1) + out("tq pop -a q"), sequence(100000, 199999));
+  prints("test -s part; tq pop -a q >>part; cat part", sequence(100000, 199999));
+  fails("seq 100000 199999 | tq push q; ulimit -f 100; tq peek -a q >shown", 4, "too large");
+  prints("test -s shown; grep -c '^......$' shown", out("wc -l <shown"));
+  EXPECT_TRUE(file("shown").ends_with('\n'));
 }
 
 TEST_P(Anywhere, HeadTakesExactlyWhatItPrints) {
@@ -107,9 +109,12 @@ TEST_P(Anywhere, AnUrgentTaskOvertakesAllButOne) {
 
 TEST_P(Anywhere, AShortTaskReachesThePipeAtOnce) {
   const auto watch = start("tq watch q | cat");
-  await_blocked(1);
-  out("tq push q a");
-  EXPECT_TRUE(eventually([&] { return watch->out() == "a\n"; }));
+  // The consumer's look every 5 s could find one of these tasks in time, but not all of them.
+  for (int task = 1; task <= 20; ++task) {
+    await_blocked(1);
+    out(cat("tq push q ", task));
+    ASSERT_TRUE(eventually([&] { return watch->out() == sequence(1, task); }, 3s));
+  }
 }
 
 TEST_F(Standalone, TwoConsumersShareOnePipe) {
@@ -119,7 +124,8 @@ TEST_F(Standalone, TwoConsumersShareOnePipe) {
 
 TEST_F(Standalone, ATaskLargerThanThePipeIsWholeOrQueued) {
   out("head -c 5M /dev/urandom >big; tq push q --file big");
-  prints("tq pop --raw q | head -c 100 >/dev/null; counts q", "1 0 0 0\n");
+  fails("tq pop --raw q | head -c 100 >/dev/null", 1, "");
+  prints("counts q", "1 0 0 0\n");
   prints("tq pop --raw q | cmp - big; counts q", "0 0 0 0\n");
 }
 
@@ -170,12 +176,55 @@ TEST_F(Standalone, AKillInTheMiddleOfAMillionLosesNone) {
 
 TEST_F(Standalone, ASignalStopsPopWithEachTaskPrintedOrWaiting) {
   for (const std::string& mode : modes) {
-    out("seq 500000 | tq push q");
-    const auto pop = start("exec tq pop -a q" + mode);
-    await("output", [&] { return !pop->out().empty(); });
-    const std::string printed = pop->stop(SIGTERM).out;
-    EXPECT_TRUE(printed + sh("tq pop -a --at-most-once q").out == sequence(1, 500000));
+    // The reader waits in the middle until the signal has been sent.
+    out("seq 500000 | tq push q; rm -f pipe go; mkfifo pipe go");
+    const auto pop = start("exec tq pop -a q >pipe" + mode);
+    const auto reader = start("exec <pipe; dd bs=1 count=200000 status=none; cat go; exec cat");
+    await("output", [&] { return reader->out().size() == 200000; });
+    pop->signal(SIGTERM);
+    out(": >go");
+    expect(pop->wait(), 128 + SIGTERM);
+    const std::string rest = out("tq pop -a --at-most-once q");
+    EXPECT_TRUE(reader->wait().out + rest == sequence(1, 500000));
   }
+}
+
+TEST_F(Standalone, AReaderThatLeavesALongPopMayCauseRepeatsButNoLoss) {
+  for (const std::string consumer : {"pop -a q", "watch --batch 700 q"}) {
+    for (const auto& [tasks, wanted] : {std::pair{10000, 1000}, {1000, 900}, {1000, 999}}) {
+      const Result result = sh(
+          cat("tq purge -y q; seq ", tasks, " | tq push q; tq ", consumer, " | head -n ", wanted));
+      EXPECT_EQ(result.out, sequence(1, wanted));
+      const std::string rest = out("tq pop -a q");
+      const int resumed = std::stoi(rest);
+      EXPECT_LE(resumed, wanted + 1);
+      EXPECT_TRUE(rest == sequence(resumed, tasks));
+      expect(result, 0, resumed <= wanted ? "use -n" : "");
+    }
+  }
+  prints("seq 1000 | tq push q; tq pop -a q | head -n 1000; counts q",
+         sequence(1, 1000) + "0 0 0 0\n");
+}
+
+TEST_F(Standalone, AtMostOnceNeverReturnsWhatWasRead) {
+  prints("seq 50000 | tq push q; tq pop -a --at-most-once q | head -n 1000", sequence(1, 1000));
+  const std::string rest = out("tq pop -a q");
+  EXPECT_GT(std::stoi(rest), 1000);
+  EXPECT_TRUE(rest == sequence(std::stoi(rest), 50000));
+}
+
+TEST_F(Standalone, ALoopOfPopsEndsWhenItsReaderHasGone) {
+  prints("seq 50 | tq push q; while tq pop q; do :; done | head -n 1; counts q", "1\n49 0 0 0\n");
+}
+
+TEST_F(Standalone, ATaskThatIsUnreadAtTheEndOfTheGraceIsTakenBackOutOfThePipe) {
+  out("tq push q a b; mkfifo pipe go");
+  const auto watch = start("exec tq watch --grace 0 q >pipe");
+  const auto reader = start("exec <pipe; cat go; exec cat");
+  comes_to_print("counts q", "1 1 0 0\n");
+  expect(watch->stop(SIGTERM), 0);
+  out(": >go");
+  EXPECT_EQ(reader->wait().out + out("tq pop -a q"), "a\nb\n");
 }
 
 TEST_F(Standalone, ControlCharactersAreEscapedOnlyOnATerminal) {
@@ -186,7 +235,7 @@ TEST_F(Standalone, ControlCharactersAreEscapedOnlyOnATerminal) {
 
 TEST_P(Anywhere, WeightsAreExactAndNeverIdle) {
   for (const std::string& mode : modes) {
-    out("yes a | head -n 100 | tq push a; yes b | head -n 100 | tq push b");
+    out("head -n 100 <(yes a) | tq push a; head -n 100 <(yes b) | tq push b");
     prints("tq watch -n 60 a b c --weights 5,1,3" + mode + "| sort | uniq -c | xargs",
            "50 a 10 b\n");
     prints("tq watch --weights 5,1 --drain a b" + mode + "| sort | uniq -c | xargs", "50 a 90 b\n");

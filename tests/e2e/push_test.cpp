@@ -33,6 +33,27 @@ TEST_P(Anywhere, ManyLinesKeepTheirOrder) {
          sequence(-1, 9001));
 }
 
+TEST_P(Anywhere, ALongPushToTheFrontKeepsItsOrderBesideAConsumer) {
+  for (const auto& [options, tasks] :
+       {std::pair{"", 100'000}, {"", 600'000}, {"--unique", 20'000}}) {
+    const auto watch = start(cat("tq watch q --batch 5000 -n ", tasks));
+    await_blocked(1);
+    out(cat("seq ", tasks, " | tq push --front q ", options));
+    EXPECT_TRUE(watch->wait().out == sequence(1, tasks)) << options << tasks;
+  }
+  EXPECT_EQ(keys(), "");
+}
+
+TEST_F(Standalone, APushThatCannotGetInReadsNothingFromAPipe) {
+  out("seq 20000 | tq push q; redis set text 1; redis acl setuser guest on '>pw' '~*' +@all");
+  const std::string wrong_login = "-u redis://guest:typo@" + server_.port().address();
+  for (const std::string& target : {"r --unique -u /nowhere"s, "r --front " + wrong_login,
+                                    "r --file - " + wrong_login, "text"s}) {
+    fails("tq pop -a q | tq push " + target, 3, "nothing was pushed");
+    prints("counts q", "20000 0 0 0\n");
+  }
+}
+
 TEST_F(Standalone, LinesAreReadAsPeopleSaveThem) {
   prints(R"(printf '\xef\xbb\xbfa\r\n\r\n\n \t\n b \t\r\nc\rd\nlast' | tq push q; tq pop -a0 q)",
          "a\0 b \t\0c\rd\0last\0"s);
@@ -58,7 +79,7 @@ TEST_F(Standalone, BadInputMidwaySaysWhereToResume) {
         "2500 tasks are in; resume at line 2502");
   prints("tq pop -a q", sequence(1, 2500));
   fails(R"(printf 'a\nx\0\n' | tq push --front q)", 4, "nothing was pushed");
-  prints("redis dbsize; counts q", "1\n0 0 0 0\n");
+  prints("counts q", "0 0 0 0\n");
 }
 
 TEST_P(Anywhere, LinesArePushedAsTheyArrive) {
@@ -88,10 +109,14 @@ TEST_P(Anywhere, DelayedTasksComeOutInOrderAndStaySeparate) {
 }
 
 TEST_P(Anywhere, ADelayWakesAnIdleConsumerAndIsNeverEarly) {
-  const auto watch = start("tq watch q -n 1 -- date +%s%3N");
-  await_blocked(1);
-  const std::string pushed_at = out("date +%s%3N; tq push --delay 300ms q a");
-  EXPECT_GE(std::stoll(watch->wait().out) - std::stoll(pushed_at), 300);
+  const auto watch = start("tq watch q -- date +%s%3N");
+  // The consumer's look every 5 s could find one of these tasks in time, but not all of them.
+  for (std::size_t task = 0; task < 4; ++task) {
+    await_blocked(1);
+    const std::string pushed_at = out("date +%s%3N; tq push --delay 300ms q a");
+    ASSERT_TRUE(eventually([&] { return lines_of(watch->out()).size() > task; }, 3s));
+    EXPECT_GE(std::stoll(lines_of(watch->out()).back()) - std::stoll(pushed_at), 300);
+  }
 }
 
 TEST_P(Anywhere, ReleaseOnlyServesOtherClients) {

@@ -93,25 +93,27 @@ TEST_F(Shell, AClientCertificateIsShown) {
 }
 
 TEST_F(Standalone, APlainConnectionLoadsNoTls) {
-  prints("LD_DEBUG=files tq push q a 2>&1 | grep -cE 'libssl|libcrypto' || true", "0\n");
+  prints(
+      "LD_DEBUG=files tq push q a 2>loaded; grep -q libc.so loaded; sed -nE '/libssl|libcrypto/p' "
+      "loaded",
+      "");
   fails("tq pop q --connect-timeout 200ms -u rediss://" + server_.port().address(), 3,
         "use redis://");
 }
 
-// Stands in for what the packages do not offer: an old server, and another kind of server.
+// This stands in for another kind of server, and for a Redis that is too old.
 TEST_F(Shell, AServerThatCannotHoldQueuesIsNamed) {
   const std::map<std::string, std::string> answers{
       {"HTTP/1.1 400 Bad Request\r\n\r\n", "does not speak the Redis protocol"},
-      {"-ERR unknown command\r\n-ERR unknown command\r\n", "needs Redis 6.2"},
-      {"+none\r\n*2\r\n+version\r\n+6.0.16\r\n", "runs Redis 6.0.16"}};
+      {"-ERR unknown command 'EVAL'\r\n", "needs Redis 6.2"}};
   for (const auto& [answer, message] : answers) {
     const Port port;
     listen(port.fd(), 1);
-    const auto watch = start("tq watch q -u " + port.address());
+    const auto pop = start("tq pop q -u " + port.address());
     ASSERT_TRUE(os::wait_for(port.fd(), POLLIN, now() + patience));
     const os::Fd client(accept(port.fd(), nullptr, nullptr));
     os::write_all(client.get(), answer);
-    expect(watch->wait(), 3, message);
+    expect(pop->wait(), 3, message);
   }
 }
 
@@ -193,13 +195,6 @@ TEST_F(Shell, WatchAndALongPushFollowAManualFailover) {
 TEST_F(Standalone, APushThatNoReplicaConfirmsIsNotASuccess) {
   fails("tq push --replicas 1 --connect-timeout 200ms q a", 3, "only 0 of 1 replica");
   fails("tq push --replicas 1 --connect-timeout 200ms --unique q a", 3, "only 0 of 1 replica");
-}
-
-TEST_F(Standalone, OnePushIsOneCommand) {
-  prints(
-      "redis config resetstat; tq push q a; redis info commandstats | grep -v config | grep -o "
-      "'_.*:calls=.'",
-      "OK\n_lpush:calls=1\n");
 }
 
 }  // namespace

@@ -31,5 +31,104 @@ TEST_F(Standalone, EverySubcommandEndsOnSigtermAsPidOne) {
   }
 }
 
+// An interactive shell in a terminal, to type at.
+class Terminal : public Standalone {
+ protected:
+  Terminal() {
+    await("tmux", [&] { return std::filesystem::exists(path("tmux")); });
+    out("tmux -S tmux new -d -x 100 -y 50 env PS1=ready: bash --norc -i");
+    comes_to_show("ready:");
+  }
+  ~Terminal() override { tmux_->stop(SIGTERM); }
+
+  void type(const std::string& line) {
+    write_file(path("keys"), line + "\n");
+    out("tmux -S tmux load-buffer keys; tmux -S tmux paste-buffer");
+  }
+  void press(const std::string& key) { out("tmux -S tmux send-keys " + key); }
+  std::string screen() { return out("tmux -S tmux capture-pane -p"); }
+  void comes_to_show(const std::string& text, std::size_t times = 1) {
+    EXPECT_TRUE(eventually([&] { return occurrences(screen(), text) >= times; }))
+        << text << " is not in:\n"
+        << screen();
+  }
+
+  // A command that asks for a password as ssh and sudo do.
+  void write_asker() {
+    write_file(path("ask"), R"sh(exec </dev/tty
+      stty -echo && printf 'password for %s: ' "$1" >/dev/tty && read -r word && stty echo &&
+        echo "$1 $word" >>answers)sh");
+  }
+
+ private:
+  std::unique_ptr<Process> tmux_ = start("exec tmux -S tmux -f /dev/null -D");
+};
+
+TEST_F(Terminal, CommandsThatPromptGetTheirAnswersInTurn) {
+  write_asker();
+  type("tq push q a b; tq watch q --drain -j 2 -- sh ask {}; echo status=$?");
+  comes_to_show("password for");
+  type("secret");
+  comes_to_show("password for", 2);
+  type("secret");
+  comes_to_show("status=0");
+  comes_to_show("2 done and 0 failed");
+  prints("sort answers", "a secret\nb secret\n");
+  EXPECT_FALSE(contains(screen(), "secret"));
+}
+
+TEST_F(Terminal, APromptInTheBackgroundFailsWithTheReason) {
+  write_asker();
+  type("tq push q a; tq watch q --drain -- sh ask {} &");
+  comes_to_show("asked for input on the terminal");
+  comes_to_print("counts q", "0 0 0 1\n");
+}
+
+TEST_F(Terminal, CtrlCAtAPromptStopsTheConsumerAndRestoresTheEcho) {
+  write_asker();
+  type(
+      "tq push q a b; sh -c 'trap : INT; tq watch q -- sh ask {}; echo status=$?; stty -a | grep "
+      "-o .echo.'");
+  comes_to_show("password for a");
+  press("C-c");
+  comes_to_show("status=130");
+  comes_to_show("\n echo\n");
+  prints("counts q", "2 0 0 0\n");
+}
+
+TEST_F(Terminal, CtrlZStopsTheCommandsTooAndFgContinuesThem) {
+  type(
+      "mkfifo go; tq push q a; tq watch q --drain --task-timeout 2s -- sh -c 'echo $$ >pid; exec "
+      "cat go'");
+  const std::string state = cat("cut -d' ' -f3 /proc/", pid_in("pid"), "/stat");
+  press("C-z");
+  comes_to_print(state, "T\n");
+  // The time for which it is stopped must not count against the timeout.
+  type("sleep 2.5; fg; echo status=$?");
+  comes_to_print(state, "S\n");
+  out("echo >go");
+  comes_to_show("status=0");
+}
+
+TEST_F(Terminal, ProgressStaysBelowTheOutputAndLeavesNoTrace) {
+  type(
+      "mkfifo go; seq 3 | tq push q; clear; tq watch q --drain --progress -- sh -c '[ $1 = 3 ] && "
+      "cat go; echo out$1' sh {}");
+  comes_to_show("out1\nout2\n2 done, 0 failed, 1 left");
+  out(": >go");
+  comes_to_show("out1\nout2\nout3\ntq: 3 done and 0 failed in");
+}
+
+TEST_F(Terminal, FailuresAreReadableAndAnEmptyAnswerExplainsItself) {
+  fails("seq 12 | tq push mail; tq watch mail --drain -- sh -c 'echo no route >&2; exit 3'", 1, "");
+  type("tq peek mail --failed; tq peek mail; tq requeue mial; tq peek mail --failed --summary");
+  comes_to_show("FAILED  ATTEMPTS  BY");
+  comes_to_show("  10\n    exit status 3\n    no route\ntq: and 2 more");
+  comes_to_show("tq: mail has 12 failed, and none waiting");
+  comes_to_show("there is no queue 'mial'; did you mean 'mail'?");
+  comes_to_show("TASKS  REASON\n   12  exit status 3: no route");
+  EXPECT_EQ(sh("tq peek mail; tq pop mial").err, "");
+}
+
 }  // namespace
 }  // namespace tq::test

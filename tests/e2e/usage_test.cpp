@@ -1,12 +1,12 @@
-// Slips, help, and the private server.
+// Likely mistakes, help, and the private server.
 #include "support/shell.h"
 
 namespace tq::test {
 namespace {
 
-TEST_F(Standalone, SlipsAreCaughtBeforeAnythingChanges) {
+TEST_F(Standalone, LikelyMistakesAreRefusedBeforeAnythingChanges) {
   out("tq push q a; redis set text 1");
-  const std::vector<std::pair<std::string, std::string>> slips{
+  const std::vector<std::pair<std::string, std::string>> mistakes{
       {"tq", "name a subcommand"},
       {"tq psuh q a", "unknown subcommand 'psuh'; did you mean 'push'?"},
       {"tq push", "name a queue"},
@@ -32,6 +32,20 @@ TEST_F(Standalone, SlipsAreCaughtBeforeAnythingChanges) {
       {"tq watch q echo {}", "a command goes after --"},
       {"touch work.py; tq watch q python3 work.py", "a command goes after --"},
       {"tq pause 'q*'", "only stats takes globs"},
+      {"tq peek 'q*'", "only stats takes globs"},
+      {"tq pop 'q?'", "only stats takes globs"},
+      {"tq watch '[qr]' -- true", "only stats takes globs"},
+      {"tq purge -y 'q*'", "only stats takes globs"},
+      {"tq requeue --waiting q --to 'r*'", "only stats takes globs"},
+      {"tq watch q gzip", "add --print"},
+      {"tq watch q --drain wc", "a command goes after --"},
+      {"tq watch q --print -- true", "cannot be used with a command"},
+      {"tq watch q --fields csv -- true", "mlr"},
+      {"tq watch q --persistent --tag -- cat", "not --persistent"},
+      {"tq watch q --log no/folder -- true", "cannot open the log"},
+      {"tq purge q -y --reason x", "add --failed"},
+      {"tq purge q -y --older-than 1h", "needs --failed or --running"},
+      {"tq peek q --summary", "needs --failed"},
       {"tq watch q --", "no command after --"},
       {"tq watch q -j 2", "needs a command"},
       {"tq watch q --batch 2 -- true", "--persistent"},
@@ -46,12 +60,12 @@ TEST_F(Standalone, SlipsAreCaughtBeforeAnythingChanges) {
       {"tq stats --live", "needs a terminal"},
       {"tq local start", "tq local url"},
   };
-  for (const auto& [command, message] : slips) fails(command, 2, message);
+  for (const auto& [command, message] : mistakes) fails(command, 2, message);
   for (const char* command : {"tq pop q text", "tq pop text", "tq watch q text", "tq purge -y text",
                               "tq requeue --waiting q --to text"}) {
     fails(command, 3, "not a list");
   }
-  prints("redis dbsize; redis lrange q 0 -1", "2\na\n");
+  prints("redis lrange q 0 -1; counts q", "a\n1 0 0 0\n");
 }
 
 TEST_F(Standalone, OptionValuesAreTakenLiterally) {
@@ -62,6 +76,12 @@ TEST_F(Standalone, OptionValuesAreTakenLiterally) {
       "[a,b]\n-x\n++\n");
   prints("tq push q 'run --level=3'; tq peek q --match --level=3", "run --level=3\n");
   prints("tq push 5 numbered; tq pop none 5", "numbered\n");
+}
+
+TEST_F(Standalone, ANameThatLooksLikeAMistakeIsFineOnceItIsAQueue) {
+  prints("tq push q a; tq watch --drain --print q sync", "a\n");
+  prints("tq push sync b; tq watch --drain q sync; tq watch --drain q sync", "b\n");
+  prints("tq push 'q*' c; tq peek 'q*'; tq pop q 'q*' gzip", "c\nc\n");
 }
 
 class Private : public Shell {
@@ -112,6 +132,19 @@ TEST_F(Private, ItWorksUnderCronAndKeepsNoDescriptor) {
 TEST_F(Private, ALongPathWithSpacesWorks) {
   set("XDG_STATE_HOME", path("a b?" + std::string(120, 'x')));
   prints("trap 'tq local stop' EXIT; tq --local push q a; tq -u $(tq local url) pop q", "a\n");
+}
+
+TEST_F(Private, AFullDiskIsNamed) {
+  const std::string isolated = "unshare --user --map-root-user --mount ";
+  if (sh(isolated + "true").status != 0) GTEST_SKIP() << "this user may not make namespaces";
+  write_file(path("script"), R"sh(
+    mkdir disk && mount -t tmpfs -o size=2m none disk && export XDG_STATE_HOME=$PWD/disk || exit
+    trap 'rm disk/filler; tq local stop' EXIT
+    tq --local push q a
+    cat /dev/zero >disk/filler 2>/dev/null
+    tq --local push q "$(printf %09000d 1)"
+  )sh");
+  fails(isolated + "bash script", 3, "the disk that holds");
 }
 
 TEST_F(Private, AServerThatCannotStartPointsToItsLog) {

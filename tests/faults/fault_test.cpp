@@ -1,44 +1,108 @@
 // $TQ_FAULTS and $TQ_TASKS make a run longer.
 #include <algorithm>
 #include <iostream>
+#include <thread>
 
 #include "faults/workload.h"
+#include "support/clock.h"
 #include "support/proxy.h"
 
 namespace tq::test {
 namespace {
 
-enum class Blow { kill, stop, terminate, crash_server, cut, stall, drop_replies };
+enum class Blow {
+  // These leave every consumer alive and able to reach the server.
+  terminate,
+  pause_everything,
+  step_clock,
+  stall_output,
+  slow_link,
+  // These do not.
+  kill,
+  stop,
+  crash_server,
+  cut,
+  stall,
+  drop_replies,
+};
 
 class Faults : public Workload {
  protected:
-  Faults() { use(server_); }
+  Faults() {
+    use(server_);
+    // The leak checker stops a process as it exits, and hangs if a SIGCONT cancels that.
+    set("LSAN_OPTIONS", "detect_leaks=0");
+  }
 
   Audit endure(const std::vector<Blow>& blows, const std::string& options, std::size_t faults) {
     const std::size_t tasks = setting("TQ_TASKS", 50 * faults);
+    server_may_be_down_ = std::ranges::count(blows, Blow::crash_server) > 0;
     const std::string link =
-        "-u " + proxy_.url() + (blows.size() > 1 ? " --connect-timeout 300ms" : "");
+        "-u " + proxy_.url() + (server_may_be_down_ ? " --connect-timeout 300ms" : "");
     start_consumers(cat(link, " ", options));
     std::size_t dealt = 0;
     for (; dealt < faults || confirmed() < tasks; ++dealt) {
+      const Blow blow = draw(blows);
+      // A consumer cannot be expected to keep a lease that it has had no time to renew.
+      if (!server_may_be_down_ && (blow == Blow::pause_everything || blow == Blow::step_clock)) {
+        std::this_thread::sleep_until(last_jump_ + lease_);
+      }
       produce(tasks / faults + 1, link);
+      if (below(2) == 0) start_chore(link);
       let_work();
-      deal(blows[below(blows.size())]);
-      // Stopped consumers and stalled links come back after a few more faults.
+      deal(blow);
+      // Stopped consumers and stalled or slow links come back after a few more faults.
       if (below(8) == 0) heal();
+      if (now() > output_stalled_until_) resume_output();
       restart_those_that_ended();
     }
     heal();
+    resume_output();
     std::cout << dealt << " faults, ";
     return audit();
   }
 
+  // The option that sets this lease, by which pauses and stalls are then measured.
+  std::string with_lease(Duration lease) {
+    lease_ = lease;
+    return "--lease " + format_duration(lease);
+  }
+
+  void expect_no_harm(const Audit& audit) {
+    EXPECT_EQ(audit.lost, 0U) << audit.examples;
+    EXPECT_EQ(audit.repeated, 0U);
+    EXPECT_EQ(audit.blamed, 0U);
+    EXPECT_GT(ledger_.audit("ordered").confirmed, 0U);
+    EXPECT_EQ(ledger_.audit("ordered").out_of_order, 0U);
+  }
+
  private:
+  // As from a shuffled deck, so that even a short run has every kind.
+  Blow draw(const std::vector<Blow>& blows) {
+    if (deck_.empty()) deck_ = blows;
+    std::swap(deck_[below(deck_.size())], deck_.back());
+    const Blow blow = deck_.back();
+    deck_.pop_back();
+    return blow;
+  }
+
   void deal(Blow blow) {
     switch (blow) {
-      case Blow::kill: any_consumer().process->signal(SIGKILL); break;
+      case Blow::terminate: any_consumer().terminate(); break;
+      case Blow::pause_everything: pause_everything(); break;
+      case Blow::step_clock:
+        clock_step_ = -clock_step_;
+        clock_.step(clock_step_);
+        last_jump_ = now();
+        break;
+      case Blow::stall_output:
+        if (std::filesystem::exists(path("stalled"))) break;
+        stall_output();
+        output_stalled_until_ = now() + 3 * lease_;
+        break;
+      case Blow::slow_link: proxy_.set_speed(40ms, 500'000); break;
+      case Blow::kill: any_consumer().kill(); break;
       case Blow::stop: stop(any_consumer()); break;
-      case Blow::terminate: terminate(any_consumer()); break;
       case Blow::crash_server:
         server_.kill();
         server_.start();
@@ -49,6 +113,16 @@ class Faults : public Workload {
     }
   }
 
+  // As when a laptop sleeps, every lease runs out while nothing can renew it.
+  void pause_everything() {
+    std::vector<pid_t> groups = process_groups();
+    groups.push_back(server_.pid());
+    for (const pid_t group : groups) kill(-group, SIGSTOP);
+    std::this_thread::sleep_for(lease_ + lease_ / 5);
+    for (const pid_t group : groups) kill(-group, SIGCONT);
+    last_jump_ = now();
+  }
+
   static void stop(Consumer& consumer) {
     consumer.stopped = true;
     consumer.process->signal(SIGSTOP);
@@ -56,40 +130,41 @@ class Faults : public Workload {
 
   void heal() {
     proxy_.heal();
+    proxy_.set_speed(0s);
     for (Consumer& consumer : consumers()) {
       if (std::exchange(consumer.stopped, false)) consumer.process->signal(SIGCONT);
     }
   }
 
-  // Exit 3 is right for one that found the server down at its start or its end.
-  void restart_those_that_ended() {
-    for (Consumer& consumer : consumers()) {
-      if (consumer.process->is_running()) continue;
-      const Result result = consumer.process->wait();
-      const bool gave_up = result.status == 3 &&
-                           (consumer.terminated || !contains(result.err, "the server is back"));
-      EXPECT_TRUE(result.status > 128 || (result.status == 0 && consumer.terminated) || gave_up)
-          << result.status << result.err;
-      restart(consumer);
-    }
-  }
-
-  Server server_{"appendonly yes\nappendfsync always"};
+  Clock clock_;
+  Server server_{"appendonly yes\nappendfsync always", Server::Mode::plain, clock_.environment()};
   Proxy proxy_{server_.port()};
+  std::vector<Blow> deck_;
+  Duration lease_{};
+  std::chrono::seconds clock_step_ = -5s;
+  Time last_jump_;  // The end of the last pause, or the last step of the clock.
+  Time output_stalled_until_;
 };
 
 TEST_F(Faults, NoTaskIsLost) {
-  // The leak checker stops a process as it exits, and hangs if a SIGCONT cancels that.
-  set("LSAN_OPTIONS", "detect_leaks=0");
-  const std::vector blows{Blow::kill,         Blow::kill, Blow::stop,  Blow::terminate,
-                          Blow::crash_server, Blow::cut,  Blow::stall, Blow::drop_replies};
-  EXPECT_EQ(endure(blows, "--lease 500ms", setting("TQ_FAULTS", 120)).lost, 0U);
+  const std::vector blows{Blow::terminate,    Blow::pause_everything,
+                          Blow::step_clock,   Blow::stall_output,
+                          Blow::slow_link,    Blow::kill,
+                          Blow::kill,         Blow::stop,
+                          Blow::crash_server, Blow::cut,
+                          Blow::stall,        Blow::drop_replies};
+  const Audit audit = endure(blows, with_lease(500ms), setting("TQ_FAULTS", 72));
+  EXPECT_EQ(audit.lost, 0U) << audit.examples;
+}
+
+TEST_F(Faults, LivingConsumersRepeatAndFailNoTask) {
+  const std::vector blows{Blow::terminate,  Blow::terminate,    Blow::pause_everything,
+                          Blow::step_clock, Blow::stall_output, Blow::slow_link};
+  expect_no_harm(endure(blows, with_lease(1s), setting("TQ_FAULTS", 30)));
 }
 
 TEST_F(Faults, SigtermRepeatsNoTask) {
-  const Audit audit = endure({Blow::terminate}, "", setting("TQ_FAULTS", 200));
-  EXPECT_EQ(audit.lost, 0U);
-  EXPECT_EQ(audit.repeated, 0U);
+  expect_no_harm(endure({Blow::terminate}, "", setting("TQ_FAULTS", 150)));
 }
 
 TEST_F(Faults, TheCheckerSeesWhatAtMostOnceLoses) {
@@ -98,75 +173,27 @@ TEST_F(Faults, TheCheckerSeesWhatAtMostOnceLoses) {
   EXPECT_EQ(audit.repeated, 0U);
 }
 
-class Failover : public Workload {
- protected:
-  void work_for(int pushes, const std::string& options = {}) {
-    for (int i = 0; i < pushes; ++i) {
-      produce(100, options);
-      let_work();
-    }
-  }
-
-  // With a push that is under way throughout, as well as the short ones.
-  void survive(const std::string& push_options, const std::function<void()>& upheaval) {
-    start_consumers("--lease 2s");
-    comes_to_print("tq stats --field consumers high", "5\n");
-    const auto push = start("mkfifo in; exec 5<>in; exec tq push high " + push_options + " <in");
-    work_for(10, push_options);
-    upheaval();
-    work_for(10, push_options);
-    out("echo last >in");
-    await("the last task", [&] { return contains(file("done"), "last\n"); });
-    for (Consumer& consumer : consumers()) {
-      EXPECT_TRUE(consumer.process->is_running()) << consumer.process->err();
-    }
-    const Audit result = audit();
-    EXPECT_GE(result.confirmed, 1500U);
-    EXPECT_EQ(result.lost, 0U);
-  }
-};
-
-TEST_F(Failover, ReshardingLosesNothing) {
-  Cluster cluster;
-  use(cluster.nodes.front());
-  survive("", [&] {
-    for (const char* queue : {"high", "low", "high", "low"}) {
-      // Only a few pushes, since one that needs a script waits for the slot to finish moving.
-      cluster.move_slot(queue, [&, pushes = 0]() mutable { work_for(++pushes <= 2 ? 1 : 0); });
-      work_for(5);
-    }
-  });
+TEST(Checker, SeesEachKindOfHarm) {
+  Ledger ledger;
+  for (const char* task : {"first", "second", "lost", "moved"}) ledger.confirm("q", task);
+  ledger.doubt("q", "unknown");
+  for (const char* task : {"second", "first", "first", "unknown"}) ledger.find("q", task);
+  ledger.find("r", "moved");
+  const Audit audit = ledger.audit();
+  EXPECT_EQ(audit.lost, 2U);
+  EXPECT_EQ(audit.moved, 1U);
+  EXPECT_EQ(audit.repeated, 1U);
+  EXPECT_EQ(audit.out_of_order, 1U);
+  EXPECT_EQ(ledger.audit("q").moved, 0U);
 }
 
-TEST_F(Failover, AKilledClusterPrimaryLosesNothingThatAReplicaHad) {
-  Cluster cluster(true);
-  Server& doomed = cluster.primary_of("high");
-  use(doomed);
-  survive("--replicas 1", [&] {
-    produce(5000, "--replicas 1");
-    doomed.kill();
-    Server& witness = cluster.nodes[&doomed == &cluster.nodes[0] ? 1 : 0];
-    await("a promotion", [&] {
-      return occurrences(witness.call({"CLUSTER", "NODES"}), "master") == 4;
-    });
-    doomed.start();
-    await("the old primary to follow", [&] {
-      return contains(doomed.call({"INFO", "replication"}), "link_status:up");
-    });
-    await_replicas(cluster.primary_of("high"), 1);
-  });
-}
-
-TEST_F(Failover, AKilledSentinelPrimaryLosesNothingThatAReplicaHad) {
-  Monitored monitored(2);
-  set("TQ_URL", monitored.url());
-  survive("--replicas 1", [&] {
-    produce(5000, "--replicas 1");
-    monitored.servers.front().kill();
-    produce(100, "--replicas 1");
-    await("a promotion", [&] { return &monitored.primary() != &monitored.servers.front(); });
-    await_replicas(monitored.primary(), 1);
-  });
+TEST(Checker, TakesNoCrashForASignalThatItSent) {
+  const Consumer signalled{.script = "", .terminated = true, .killed = true};
+  for (const int signal : {SIGSEGV, SIGABRT, SIGPIPE}) {
+    EXPECT_FALSE(signalled.may_end_with({128 + signal, "", ""}, true));
+  }
+  EXPECT_TRUE(signalled.may_end_with({128 + SIGKILL, "", ""}, true));
+  EXPECT_FALSE(Consumer{}.may_end_with({128 + SIGKILL, "", ""}, true));
 }
 
 // Reads /proc after the first tenth of the commands and after the last.

@@ -1,4 +1,5 @@
-// The checker: every task that a push confirmed must be done, waiting, delayed or failed.
+// The checker: every task that a push confirmed must be done, waiting, delayed or failed, in the
+// queue that it was pushed to.
 #pragma once
 
 #include <map>
@@ -9,36 +10,45 @@ namespace tq::test {
 struct Audit {
   std::size_t confirmed = 0;
   std::size_t lost = 0;
-  std::size_t repeated = 0;  // Found more often than it can have been pushed.
+  std::size_t moved = 0;         // Found in a queue that it was never pushed to.
+  std::size_t repeated = 0;      // Found more often than it can have been pushed.
+  std::size_t out_of_order = 0;  // Found straight after a task that was confirmed later.
+  std::size_t blamed = 0;        // Failed, or given a further attempt, through no fault of its own.
+  std::string examples;          // A line for each of the first tasks that were lost or moved.
 };
 
 class Ledger {
  public:
-  void confirm(const std::string& task) { ++entries_[task].confirmed; }
-
-  // A push sent it, and could not tell whether it arrived.
-  void doubt(const std::string& task) { ++entries_[task].doubted; }
-
-  void find(const std::string& task) { ++entries_[task].found; }
-
-  [[nodiscard]] Audit audit() const {
-    Audit audit;
-    for (const auto& [task, entry] : entries_) {
-      audit.confirmed += entry.confirmed;
-      audit.lost += entry.confirmed - std::min(entry.confirmed, entry.found);
-      audit.repeated += entry.found - std::min(entry.found, entry.confirmed + entry.doubted);
-    }
-    return audit;
+  void confirm(const std::string& queue, const std::string& task) {
+    Entry& entry = queues_[queue][task];
+    ++entry.confirmed;
+    entry.position = ++confirmations_;
   }
+
+  // It may be there or not: a push could not tell whether it arrived, or a purge may delete it.
+  void doubt(const std::string& queue, const std::string& task) { ++queues_[queue][task].doubted; }
+
+  // Call this in the order in which the queue's tasks were served.
+  void find(const std::string& queue, const std::string& task);
+
+  void blame(const std::string& queue, const std::string& task) { ++queues_[queue][task].blamed; }
+
+  // Of one queue, or else of all. Order means something only for a queue with one consumer.
+  [[nodiscard]] Audit audit(const std::string& only_queue = {}) const;
 
  private:
   struct Entry {
     std::size_t confirmed = 0;
     std::size_t doubted = 0;
     std::size_t found = 0;
+    std::size_t blamed = 0;
+    std::size_t position = 0;
+    bool out_of_order = false;
   };
 
-  std::map<std::string, Entry> entries_;
+  std::map<std::string, std::map<std::string, Entry>> queues_;
+  std::map<std::string, std::size_t> last_found_;  // A position for each queue.
+  std::size_t confirmations_ = 0;
 };
 
 }  // namespace tq::test

@@ -48,8 +48,8 @@ void check_framing(std::string_view input) {
 
 void check_record(std::string_view input) {
   format_time(queue::parse_hold_key(input).since);
-  if (const auto key = queue::parse_own_key(input)) {
-    require(input.ends_with(key->queue), "a key ends with its queue");
+  if (const auto key = queue::queue_of_own_key(input)) {
+    require(input.ends_with(*key), "a key ends with its queue");
   }
   const queue::Record record = queue::parse_record(input);
   require(input.ends_with(cat(record.reason, record.task)),

@@ -99,7 +99,7 @@ Process::Process(const Words& command, const Words& environment, Path log) : log
                               .arguments = pointers_to(command).data(),
                               .environment = pointers_to(environment).data(),
                               .descriptors = {nothing.get(), out.get(), err.get(), -1},
-                              .tether = &pid_})) {
+                              .pid_slot = &pid_})) {
     throw std::runtime_error("cannot start " + command.front());
   }
 }

@@ -50,7 +50,8 @@ Port::Port(bool with_bus) {
   throw std::runtime_error("no free port");
 }
 
-Server::Server(const std::string& settings, Mode mode) : port_(mode == Mode::cluster), mode_(mode) {
+Server::Server(const std::string& settings, Mode mode, Words environment)
+    : port_(mode == Mode::cluster), mode_(mode), environment_(std::move(environment)) {
   std::string common = cat(mode == Mode::tls ? "port 0\ntls-port " : "port ", port_.number(),
                            "\nbind 127.0.0.1\nunixsocket ", socket().string(), "\ndir ",
                            folder_.path().string(), "\n");
@@ -64,7 +65,7 @@ void Server::start() {
   const std::string_view chosen = os::environment("TQ_TEST_SERVER");
   Words command{cat(chosen.empty() ? "redis-server" : chosen), folder_.path() / "conf"};
   if (mode_ == Mode::sentinel) command.emplace_back("--sentinel");
-  process_ = std::make_unique<Process>(command, Words{}, folder_.path() / "log");
+  process_ = std::make_unique<Process>(command, environment_, folder_.path() / "log");
   eventually([&] { return !process_->is_running() || os::connect_to_path(socket(), 1s); });
   if (!process_->is_running()) {
     throw std::runtime_error("the server did not start: " + process_->out() + process_->err());

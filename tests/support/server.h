@@ -29,11 +29,13 @@ class Server {
  public:
   enum class Mode { plain, tls, cluster, sentinel };
 
-  explicit Server(const std::string& settings = {}, Mode mode = Mode::plain);
+  explicit Server(const std::string& settings = {}, Mode mode = Mode::plain,
+                  Words environment = {});
 
   void start();
   void kill() { process_.reset(); }
   void signal(int number) { process_->signal(number); }
+  [[nodiscard]] pid_t pid() const { return process_->pid(); }
 
   // The reply as text, with one line for each item of an array. Logs in with `password`.
   std::string call(const Words& command) const;  // NOLINT(modernize-use-nodiscard): often a write.
@@ -52,6 +54,7 @@ class Server {
   Scratch folder_;
   Port port_;
   Mode mode_;
+  Words environment_;
   std::unique_ptr<Process> process_;
 };
 

@@ -6,9 +6,10 @@
 namespace tq::test {
 namespace {
 
-constexpr std::string_view prelude = R"sh(cd "$HOME"
+constexpr std::string_view prelude = R"sh(set -o pipefail
+cd "$HOME"
 redis() { redis-cli $REDIS_CLI "$@"; }
-counts() { tq stats --json -- "$1" | grep -oE ':[0-9]+' | head -n 4 | tr -d : | xargs; }
+counts() { tq stats --json -- "$1" | grep -oE ':[0-9]+' | sed -n 1,4p | tr -d : | xargs; }
 )sh";
 
 std::string name_of(const testing::TestParamInfo<Topology>& topology) {
@@ -104,7 +105,8 @@ std::string Anywhere::keys() {
   std::set<std::string> all;
   for (Server& server : *servers_) {
     for (const std::string& key : lines_of(server.call({"KEYS", "*"}))) {
-      if (!key.starts_with("tq:counters:") || server.call({"TTL", key}) == "-1") all.insert(key);
+      const bool may_linger = key.starts_with("tq:counters:") || key.starts_with("tq:arrivals:");
+      if (!may_linger || server.call({"TTL", key}) == "-1") all.insert(key);
     }
   }
   std::string text;

@@ -1,5 +1,6 @@
 // Runs scripts as a user would, with the built `tq` on the path and `redis` as redis-cli.
-// $TQ_URL always names something of the test's own.
+// `counts QUEUE` prints its waiting, running, delayed and failed tasks. $TQ_URL always names
+// something of the test's own.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -33,9 +34,6 @@ class Shell : public testing::Test {
   static void expect(const Result& result, int status, std::string_view message = {});
   static void comes_to_log(const Process& process, std::string_view message);
 
-  // A script that prints the queue's waiting, running, delayed and failed counts on one line.
-  static std::string counts(const std::string& queue = "q");
-
   [[nodiscard]] Path path(const std::string& name) const { return scratch_.path() / name; }
   [[nodiscard]] std::string file(const std::string& name) const { return read_file(path(name)); }
 
@@ -63,7 +61,7 @@ class Anywhere : public Shell, public testing::WithParamInterface<Topology> {
  protected:
   Anywhere();
 
-  // Every key on every node but the counters, sorted.
+  // Every key on every node but the counters and arrivals, which expire. They are sorted.
   std::string keys();
   void on_every_node(const Words& command);
   void await_blocked(std::uint64_t clients);

@@ -4,14 +4,14 @@
 #include <algorithm>
 
 #include "cli/dashboard.h"
-#include "queue/turns.h"
+#include "source/turns.h"
 #include "support/process.h"
 
 namespace tq::test {
 namespace {
 
 TEST(Layers, IncludeOnlyWhatIsBelow) {
-  const Words layers{"base", "os", "redis", "queue", "consume", "cli"};
+  const Words layers{"base", "os", "redis", "queue", "source", "consume", "cli"};
   const std::map<std::string, std::string> libraries{
       {"<hiredis/", "redis"}, {"<openssl/", "redis"}, {"<CLI/", "cli"}, {"<nlohmann/", "base"}};
   for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
@@ -30,12 +30,12 @@ TEST(Layers, IncludeOnlyWhatIsBelow) {
 
 TEST(Turns, AnEmptyQueueSavesUpNoTurns) {
   const queue::Queues queues{queue::Queue("a"), queue::Queue("b")};
-  queue::Turns turns(queues, {3, 1});
-  for (int i = 0; i < 100; ++i) turns.served(&queues[1], 1);
+  source::Turns turns(queues, {3, 1});
+  for (int i = 0; i < 100; ++i) turns.note_served(&queues[1], 1);
   std::string served;
   for (int i = 0; i < 40; ++i) {
     served += turns.order().front()->name();
-    turns.served(turns.order().front(), 1);
+    turns.note_served(turns.order().front(), 1);
   }
   EXPECT_NEAR(static_cast<double>(std::ranges::count(served, 'b')), 10, 1) << served;
 }
@@ -43,13 +43,16 @@ TEST(Turns, AnEmptyQueueSavesUpNoTurns) {
 TEST(Dashboard, DerivesRatesAndFitsAnyWidth) {
   cli::Dashboard dashboard;
   for (std::uint64_t second = 0; second <= 10; ++second) {
-    dashboard.record({{.name = "mail", .waiting = 1000 - 40 * second, .done_total = 50 * second},
+    dashboard.record({{.name = "mail",
+                       .waiting = 1000 - 40 * second,
+                       .done_total = 50 * second,
+                       .retries_total = 3 * second},
                       {.name = "通知メールの長い名前のキュー", .waiting = 100 - 2 * second}},
                      Time(std::chrono::seconds(second)));
   }
   const Words wide = dashboard.draw(120, 10);
-  EXPECT_TRUE(contains(wide.at(1), "  10     50    15s")) << wide.at(1);
-  EXPECT_TRUE(contains(wide.at(2), "   0      2    40s")) << wide.at(2);
+  EXPECT_TRUE(contains(wide.at(1), "  10     50      3    15s")) << wide.at(1);
+  EXPECT_TRUE(contains(wide.at(2), "   0      2      0    40s")) << wide.at(2);
   for (std::size_t width = 15; width < 130; ++width) {
     for (const std::string& line : dashboard.draw(width, 10)) {
       EXPECT_LE(cli::cells_in(line), width) << line;

@@ -93,11 +93,11 @@ TEST(Keys, ShareTheQueuesSlotAndNameIt) {
   for (int i = 0; i < 2000; ++i) {
     const std::string name = random.joined({"{", "}", "a", ":", "tq:"}, 6) + "b";
     const queue::Queue queue(name);
-    const std::string& failed = queue.key(queue::Part::failed);
+    const std::string& failed = queue.key("failed");
     const std::string hold = queue.hold_key("12-ab:run:host:3");
     ASSERT_EQ(redis::slot_of(failed), redis::slot_of(name)) << name;
     ASSERT_EQ(redis::slot_of(hold), redis::slot_of(name)) << name;
-    ASSERT_EQ(queue::parse_own_key(failed).value_or(queue::OwnKey{}).queue, name);
+    ASSERT_EQ(queue::queue_of_own_key(failed), name);
     ASSERT_EQ(queue::parse_hold_key(hold).consumer, "host:3");
   }
 }

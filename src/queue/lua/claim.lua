@@ -1,135 +1,243 @@
--- Finishes the caller's earlier holds, releases what is due, and moves tasks from the first queue
--- that has any into a new hold. The only gate for priority, pause and rate.
--- KEYS: for each queue in order of priority, its keys and the hold to use; then finished holds.
--- ARGV: queues, tasks wanted, lease, time between starts or 0, 1 to report expired leases;
---       then for each finished hold, its queue's number and its size.
--- Returns {'taken', queue, tasks, history, the task if one was wanted}
---      or {'abandoned', queue, holds}, to be recovered first
---      or {'limited', time to wait}
---      or {'nothing', time until something is due or -1, 1 if a retry is pending, paused queues}.
+-- Looks at queues in order of priority, and moves tasks from the first that has any into a new
+-- hold. This is the only gate for priority, pause and rate. On its way it returns tasks from each
+-- inbox, releases delayed tasks that are due, and marks expired leases.
+-- keys: list inbox leases history delayed retries paused counters rate unique notes arrivals
+-- uses: lists records leases sizes rate finish
+-- KEYS: for each queue, those keys and then the hold to use; last, perhaps, a hold to finish first.
+-- ARGV: tasks wanted, or 0 only to look; the lease; the time between starts, or 0; 1 if expired
+--       leases may be marked; when to take due retries, 'first' or 'last', or 'release' to put them
+--       in the list; 1 to list the leases of each queue that gives no task; and for a hold
+--       to finish, the number of its queue and its size.
+-- Returns {number of the queue that gave tasks or 0, how many, their history, the task if one was
+--          wanted, the time until the rate allows a start, then a status for each queue looked at}.
+-- A status is 0 for a queue with no keys, {'error', text, 1 if its hold may exist}, or
+--         {'open', 'paused' or 'locked', tasks waiting, time until the next thing is due or -1,
+--          1 if a retry is pending, 1 if a lease has expired, holds to recover, leases}.
 
-local count, wanted, lease = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
-local interval, report_expired = tonumber(ARGV[4]), ARGV[5] == '1'
-local now = server_time()
-local queues = {}
-for n = 1, count do
-  queues[n] = queue_at((n - 1) * (QUEUE_KEYS + 1) + 1)
-  queues[n].hold = KEYS[n * (QUEUE_KEYS + 1)]
+local wanted, lease, interval = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local may_mark, retry_rule, lists_leases = ARGV[4] == '1', ARGV[5], ARGV[6] == '1'
+local queue_count, now = math.floor(#KEYS / (QUEUE_KEYS + 1)), server_time()
+local reply = {0, 0, '', '', 0}
+
+local MOST_RELEASED = 2000
+local FEWEST_FOR_SORT = 64
+
+local function queue_number(n)
+  return queue_at((n - 1) * (QUEUE_KEYS + 1))
 end
 
-local function first_score(key)
-  return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2])
-end
+-- Leases --------------------------------------------------------------------------------------
 
-local function release(q, key, push_command)
-  local records = {}
-  in_steps(1000, function(done, size)
-    local due = call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', done, size)
-    for i = 1, #due do records[done + i] = due[i] end
-    return due
-  end)
-  if #records == 0 then return end
-  local tasks = {}
-  for i = 1, #records do
-    local task, failures, deaths = read_record(records[i])
-    remember(q, task, failures, deaths)
-    tasks[i] = task
+-- If the server's clock has stepped back, a dead consumer's lease would last that much longer.
+local function shorten_impossible_leases(q)
+  local leases = call('ZRANGEBYSCORE', q.leases, digits(now + lease + SECOND_CHANCE), '+inf', 'WITHSCORES', 'LIMIT', '0', '100')
+  for i = 1, #leases, 2 do
+    local own_lease = select(4, read_hold_name(leases[i]))
+    if own_lease and leases[i + 1] - now > own_lease + SECOND_CHANCE then
+      call('ZADD', q.leases, digits(now + own_lease), leases[i])
+    end
   end
+end
+
+-- Marks the leases that have expired, and notes in `q` the marked ones that have expired again.
+local function check_leases(q)
+  local leases = call('ZRANGEBYSCORE', q.leases, '-inf', digits(now + SECOND_CHANCE + 1), 'WITHSCORES', 'LIMIT', '0', '1000')
+  local any_expired = q.due <= now
+  q.due = math.huge
+  for i = 1, #leases, 2 do
+    local hold, score = leases[i], tonumber(leases[i + 1])
+    local second_chance = math.min(SECOND_CHANCE, select(4, read_hold_name(hold)) or lease)
+    if is_marked(score) or score <= now then q.has_expired_lease = 1 end
+    if may_mark and any_expired and is_marked(score) and score <= now + RECOVERY_MARGIN then
+      q.abandoned[#q.abandoned + 1] = hold
+    elseif may_mark and any_expired and not is_marked(score) and score <= now + second_chance / 2 then
+      -- The dead consumer's later claims expire a moment later, and must be recovered with this one.
+      score = now + second_chance
+      call('ZADD', q.leases, digits(score) .. '.5', hold)
+    end
+    if may_mark then q.due = math.min(q.due, score + 1) end
+  end
+end
+
+-- Delayed tasks and retries ---------------------------------------------------------------------
+
+local function read_due(key, limit)
+  return read_in_steps(limit, function(done, size) return call('ZRANGE', key, digits(done), digits(done + size - 1)) end)
+end
+
+-- Moves up to `limit` due tasks to the list, and returns how many.
+local function release(q, key, push_command, limit)
+  local records, tasks = read_due(key, limit), {}
+  if #records == 0 then return 0 end
+  -- All are read before the first write, so that a damaged one changes nothing.
+  local failures, deaths = {}, {}
+  for i = 1, #records do tasks[i], failures[i], deaths[i] = read_record(records[i], key) end
+  for i = 1, #records do push_history(q, tasks[i], failures[i], deaths[i]) end
   make_waiting(q, push_command, push_command == 'RPUSH' and reversed(tasks) or tasks)
-  call('ZREMRANGEBYRANK', key, 0, #records - 1)
+  call('ZREMRANGEBYRANK', key, '0', digits(#records - 1))
+  return #records
 end
 
-local function take_singly(q, most)
-  local taken, bytes, history, task = 0, 0, {}, nil
-  while taken < math.min(most, 1000) and bytes < MOST_BYTES do
-    task = call('LMOVE', q.list, q.hold, 'RIGHT', 'RIGHT')
-    local counts = q.has_history and recall(q, task)
-    if counts then history[#history + 1] = taken .. ':' .. counts end
-    taken, bytes = taken + 1, bytes + #task
-    -- A task that may have killed a consumer must not take the next ones down with it.
-    if counts and not string.find(counts, ':0$') then break end
+-- A claim releases about as many tasks as it takes, so a long backlog does not slow any one claim.
+local function release_due(q)
+  local limit = wanted > 0 and math.min(math.max(2 * wanted, 16), MOST_RELEASED) or MOST_RELEASED
+  local delayed = call('ZCOUNT', q.delayed, '-inf', digits(now))
+  q.due_retries = call('ZCOUNT', q.retries, '-inf', digits(now))
+  q.unreleased = delayed - release(q, q.delayed, 'LPUSH', math.min(delayed, limit))
+  if retry_rule == 'release' then
+    q.unreleased = q.unreleased + q.due_retries - release(q, q.retries, 'RPUSH', math.min(q.due_retries, limit))
+    q.due_retries = 0
   end
-  history = table.concat(history, ' ')
-  if history ~= '' then call('HSET', q.history, q.hold, history) end
-  return taken, history, task
 end
 
-local function take_in_bulk(q, most)
-  -- SORT copies without making Lua strings, but it is @dangerous and may be denied.
-  local taken = redis.pcall('SORT', q.list, 'BY', 'nosort', 'DESC', 'LIMIT', '0', most, 'STORE', q.hold)
-  if type(taken) == 'number' then
-    while taken > 1 and (tonumber(redis.pcall('MEMORY', 'USAGE', q.hold, 'SAMPLES', '0')) or 0) > MOST_BYTES do
-      taken = math.floor(taken / 2)
-      call('LTRIM', q.hold, 0, taken - 1)
+local function note_next_due(q)
+  for _, key in ipairs{q.retries, q.delayed} do
+    local score = call('ZRANGEBYSCORE', key, '(' .. digits(now), '+inf', 'WITHSCORES', 'LIMIT', '0', '1')[2]
+    q.due = math.min(q.due, tonumber(score) or q.due)
+    if key == q.retries and (score or q.due_retries > 0) then q.has_retry = 1 end
+  end
+  if q.unreleased > 0 and wanted == 0 then q.due = now end
+end
+
+-- Taking tasks. Each function returns how many it took, their history, and the last of them. -------
+
+-- A task that may have killed a consumer ends its batch, so that the next ones share no blame.
+local function take_retries(q, most)
+  local tasks, history = {}, {}
+  for i, record in ipairs(read_due(q.retries, math.min(most, q.due_retries, MOST_RELEASED))) do
+    local task, failures, deaths = read_record(record, q.retries)
+    tasks[i], history[i] = task, (i - 1) .. ':' .. failures .. ':' .. deaths
+    if deaths > 0 then break end
+  end
+  tell_unique_search(q, tasks)
+  call_with_all('RPUSH', q.hold, tasks)
+  call('ZREMRANGEBYRANK', q.retries, '0', digits(#tasks - 1))
+  return #tasks, history, tasks[#tasks]
+end
+
+local function take_by_copying(q, most)
+  local tasks, history = read_from_right(q.list, most), {}
+  for i = 1, q.has_history and #tasks or 0 do
+    local counts = pop_history(q, tasks[i])
+    if counts then history[#history + 1] = (i - 1) .. ':' .. counts end
+    if counts and not string.find(counts, ':0$') then
+      for later = #tasks, i + 1, -1 do tasks[later] = nil end
+      break
     end
+  end
+  call_with_all('RPUSH', q.hold, tasks)
+  call('LTRIM', q.list, '0', digits(-#tasks - 1))
+  return #tasks, history, tasks[#tasks]
+end
+
+local function sort_into_hold(q, list, count)
+  return redis.pcall('SORT', list, 'BY', 'nosort', 'DESC', 'LIMIT', '0', digits(count), 'STORE', q.hold)
+end
+
+-- SORT may be denied to this user, and some servers ignore DESC here, so it is tried out first.
+local function sort_works(q)
+  call('RPUSH', q.hold, 'a', 'b', 'c')
+  sort_into_hold(q, q.hold, 2)
+  local result = table.concat(call('LRANGE', q.hold, '0', '-1'))
+  call('DEL', q.hold)
+  return result == 'cb'
+end
+
+-- Measuring a long list takes too long to do for each claim, so the answer is kept for a second.
+local function task_size(q, most)
+  local time, length, size = string.match(call('HGET', q.counters, 'size') or '', '^(%d+):(%d+):(%d+)$')
+  if time and math.abs(now - time) < SECOND and q.length > 8 * most and q.length <= tonumber(length) then
+    return tonumber(size)
+  end
+  size = even_task_size(q.list, q.length)
+  call('HSET', q.counters, 'size', string.format('%d:%d:%d', now, 2 * q.length, size))
+  call('EXPIRE', q.counters, WEEK_IN_SECONDS)
+  return size
+end
+
+local function take_from_list(q, most)
+  if most == 1 and not q.has_history then
+    return 1, {}, call('LMOVE', q.list, q.hold, 'RIGHT', 'RIGHT')
+  end
+  -- SORT copies several times faster than Lua, but cannot stop at a number of bytes.
+  local size = most >= FEWEST_FOR_SORT and not q.has_history and task_size(q, most) or 0
+  local taken = size > 0 and sort_works(q) and sort_into_hold(q, q.list, math.min(most, math.ceil(MOST_BYTES / size)))
+  if type(taken) ~= 'number' then return take_by_copying(q, q.has_history and math.min(most, MOST_RELEASED) or most) end
+  call('LTRIM', q.list, '0', digits(-taken - 1))
+  return taken, {}
+end
+
+local function rate_allows_start()
+  for n = 1, queue_count do
+    reply[5] = math.max(reply[5], next_start(queue_number(n), now) - now)
+  end
+  if reply[5] > 0 then return false end
+  for n = 1, queue_count do spend_turn(queue_number(n), now, interval) end
+  return true
+end
+
+local function take(q, n)
+  q.has_hold = 1
+  call('ZADD', q.leases, digits(now + lease), q.hold)
+  local taken, history, task
+  if q.due_retries > 0 and (retry_rule == 'first' or q.length == 0) then
+    taken, history, task = take_retries(q, wanted)
+    q.due_retries = q.due_retries - taken
   else
-    taken = in_steps(most, function(done, size)
-      local tasks = from_head(q.list, done, size)
-      call_with_all('RPUSH', q.hold, tasks)
-      return tasks
-    end)
+    taken, history, task = take_from_list(q, math.min(wanted, q.length))
+    q.length = q.length - taken
+    if q.length == 0 then call('DEL', q.arrivals) else call('ZADD', q.arrivals, 'XX', 'INCR', digits(taken), 'waiting') end
   end
-  call('LTRIM', q.list, '0', -taken - 1)
-  return taken, ''
+  history = #history > 0 and table.concat(history, ' ') or ''
+  if history ~= '' then call('HSET', q.notes, q.hold, history) end
+  reply[1], reply[2], reply[3], reply[4] = n, taken, history, wanted == 1 and task or ''
 end
 
-local function time_until_next_start()
-  local wait = 0
-  for n = 1, count do wait = math.max(wait, (tonumber(call('GET', queues[n].rate)) or 0) - now) end
-  return wait
-end
-
-if #ARGV == 5 then ignore_maxmemory(queues[1]) end
-for i = 1, (#ARGV - 5) / 2 do
-  local q, hold = queues[tonumber(ARGV[4 + 2 * i])], KEYS[count * (QUEUE_KEYS + 1) + i]
-  if call('DEL', hold) == 1 then count_as(q, 'done', ARGV[5 + 2 * i]) end
-  call('ZREM', q.leases, hold)
-end
-
-for n = 1, count do
-  local q = queues[n]
-  q.expiry = first_score(q.leases)
-  if report_expired and q.expiry and q.expiry <= now then
-    return {'abandoned', n, call('ZRANGEBYSCORE', q.leases, '-inf', now + ABOUT_TO_EXPIRE, 'LIMIT', '0', '100')}
+-- Returns the queue's status, and true if the queues after it must not be served.
+local function look_at(q, n)
+  if n == 1 and not ARGV[7] then ignore_maxmemory(q) end
+  if n < queue_count and call('EXISTS', q.list, q.inbox, q.leases, q.retries, q.delayed, q.paused, q.history) == 0 then
+    return 0
   end
-  if call('EXISTS', q.inbox, q.retries, q.delayed, q.paused, q.history) > 0 then
+  local state, first_lease = 'open', call('ZRANGE', q.leases, '0', '0', 'WITHSCORES')[2]
+  q.due, q.due_retries, q.unreleased, q.abandoned = tonumber(first_lease) or math.huge, 0, 0, {}
+  if first_lease then shorten_impossible_leases(q) end
+  if q.due <= now + SECOND_CHANCE + 1 then check_leases(q) end
+
+  local is_unusual = call('EXISTS', q.inbox, q.retries, q.delayed, q.paused, q.history, q.notes) > 0
+  if is_unusual then
     restore_inbox(q)
-    release(q, q.retries, 'RPUSH')
-    release(q, q.delayed, 'LPUSH')
-    q.is_paused = call('EXISTS', q.paused) == 1
+    if not first_lease then call('DEL', q.notes) end
+    if call('EXISTS', q.paused) == 1 then state = 'paused' end
+    if lock_owner(q) then state = 'locked' else release_due(q) end
     q.has_history = call('EXISTS', q.history) == 1
-    q.may_be_scheduled = true
   end
-end
 
-for n = 1, count do
-  local q = queues[n]
   q.length = call('LLEN', q.list)
-  if wanted > 0 and q.length > 0 and not q.is_paused then
-    if interval > 0 then
-      local wait = time_until_next_start()
-      if wait > 0 then return {'limited', wait} end
-      for m = 1, count do spend_turn(queues[m], now, interval) end
-    end
-    call('ZADD', q.leases, now + lease, q.hold)
-    local most = math.min(wanted, q.length)
-    local taken, history, task = ((most == 1 or q.has_history) and take_singly or take_in_bulk)(q, most)
-    return {'taken', n, taken, history, wanted == 1 and task}
+  local has_tasks = wanted > 0 and state == 'open' and q.length + q.due_retries > 0
+  if has_tasks and #q.abandoned == 0 and (interval == 0 or rate_allows_start()) then
+    take(q, n)
+  elseif is_unusual then
+    note_next_due(q)
+    -- Any history that is left belongs to tasks that other clients took.
+    if q.has_history and q.length == 0 and not first_lease then call('UNLINK', q.history) end
   end
+  local status = {state, q.length + q.due_retries + q.unreleased, q.due == math.huge and -1 or math.max(0, q.due - now),
+                  q.has_retry or 0, q.has_expired_lease or 0}
+  if #q.abandoned > 0 or (lists_leases and first_lease) then
+    status[6], status[7] = q.abandoned, lists_leases and not has_tasks and call('ZRANGE', q.leases, '0', '-1', 'WITHSCORES') or {}
+  end
+  return status, has_tasks or (wanted > 0 and #q.abandoned > 0)
 end
 
-local due, retrying, paused = math.huge, 0, {}
-for n = 1, count do
-  local q = queues[n]
-  if report_expired then due = math.min(due, q.expiry or due) end
-  if q.may_be_scheduled then
-    local retry = first_score(q.retries)
-    if retry then retrying = 1 end
-    due = math.min(due, retry or due, first_score(q.delayed) or due)
-  end
-  if q.is_paused then paused[#paused + 1] = n end
-  -- What is left belongs to tasks that other clients took.
-  if q.has_history and q.length == 0 and not q.expiry then call('UNLINK', q.history) end
-  call('ZREMRANGEBYSCORE', q.consumers, '-inf', now)
+if ARGV[7] then finish(queue_number(tonumber(ARGV[7])), KEYS[#KEYS], ARGV[8]) end
+
+-- Damage under one queue's keys must not stop the others.
+for n = 1, queue_count do
+  local q = queue_number(n)
+  q.hold = KEYS[n * (QUEUE_KEYS + 1)]
+  local ok, status, is_last = pcall(look_at, q, n)
+  reply[5 + n] = ok and status or {'error', error_text(status), q.has_hold or 0}
+  if is_last then break end
 end
-return {'nothing', due == math.huge and -1 or math.max(0, due - now), retrying, paused}
+return reply

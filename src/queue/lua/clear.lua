@@ -1,12 +1,10 @@
--- Deletes a whole part of a queue at once; the server frees it in the background.
--- KEYS: the queue's. ARGV: part. Returns how many tasks it held.
+-- Deletes a queue's list at once. The server frees it in the background.
+-- keys: list inbox leases history notes arrivals
+-- uses: lists
+-- KEYS: those keys. Returns how many tasks there were, or -1 if the queue is locked.
 
-local q = queue_at(1)
-local key = q[ARGV[1]]
-local count = key == q.list and call('LLEN', key) + call('LLEN', q.inbox) or call('ZCARD', key)
-call('UNLINK', key)
-if key == q.list then
-  call('UNLINK', q.inbox)
-  if call('EXISTS', q.leases) == 0 then call('UNLINK', q.history) end
-end
+local q = queue_at(0)
+if lock_owner(q) then return -1 end
+local count = call('LLEN', q.list) + call('LLEN', q.inbox)
+call('UNLINK', q.list, q.inbox, q.history, q.arrivals)
 return count

@@ -1,20 +1,39 @@
--- Extends a consumer's leases and its presence. With a lease of 0, the consumer leaves.
--- KEYS: the queue's. ARGV: lease, the consumer or '' to stay unlisted, then its holds.
--- Returns the holds that were recovered. If none ever was, the server has lost its data, and the
--- consumer has the only copy.
+-- Extends a consumer's leases and its listing, and counts the tasks that other clients have pushed.
+-- keys: list inbox leases retries consumers counters notes arrivals
+-- uses: arrivals
+-- KEYS: those keys. ARGV: the lease, the consumer's listing or '' for none, then its holds.
+-- Returns {tasks left to do, how many holds have been recovered, holds that are missing, holds that
+-- are cancelled}.
 
-local q, now, lost = queue_at(1), server_time(), {}
-local expiry = now + ARGV[1]
-ignore_maxmemory(q)
-if ARGV[2] ~= '' then
-  call('ZADD', q.consumers, expiry, ARGV[2])
-  if expiry == now then call('ZREMRANGEBYSCORE', q.consumers, '-inf', now) end
+local q, now, listing = queue_at(0), server_time(), ARGV[2]
+local expiry, missing, cancelled = digits(now + ARGV[1]), {}, {}
+
+-- Moves the first entries of a sorted set to an earlier time.
+local function bring_forward(key, by)
+  local entries = call('ZRANGE', key, '0', '4999', 'WITHSCORES')
+  for i = 1, #entries, 2 do call('ZADD', key, digits(entries[i + 1] - by), entries[i]) end
 end
+
+ignore_maxmemory(q)
 for i = 3, #ARGV do
   if call('ZSCORE', q.leases, ARGV[i]) then
     call('ZADD', q.leases, expiry, ARGV[i])
-  elseif call('HGET', q.counters, 'recovered') then
-    lost[#lost + 1] = ARGV[i]
+    if call('HGET', q.notes, ARGV[i] .. ':cancel') then cancelled[#cancelled + 1] = ARGV[i] end
+  else
+    missing[#missing + 1] = ARGV[i]
   end
 end
-return lost
+
+if listing ~= '' then
+  -- A listing that would now end sooner than before shows that the server's clock has stepped back.
+  -- The other listings are corrected too, so that only one consumer sees the step.
+  local step_back = (tonumber(call('ZSCORE', q.consumers, listing)) or 0) - expiry
+  if step_back > SECOND then
+    bring_forward(q.consumers, step_back)
+    bring_forward(q.retries, step_back)
+  end
+  call('ZADD', q.consumers, expiry, listing)
+end
+count_arrivals(q, 0, 0)
+return {call('LLEN', q.list) + call('ZCOUNT', q.retries, '-inf', '+inf'),
+        tonumber(call('HGET', q.counters, 'recovered')) or 0, missing, cancelled}

@@ -1,0 +1,54 @@
+#include "cli/selection_options.h"
+
+#include "base/error.h"
+
+namespace tq::cli {
+
+using queue::State;
+
+void declare_selection(Grammar& grammar, queue::Selection& selection) {
+  const State usual = selection.state;
+  grammar.heading("The state of the tasks");
+  grammar.choice("--waiting", selection.state, State::waiting,
+                 usual == State::waiting ? "Ready to be taken (the default)" : "Ready to be taken");
+  grammar.choice(
+      "--failed", selection.state, State::failed,
+      usual == State::failed ? "Kept after failing (the default)" : "Kept after failing");
+  grammar.choice("--delayed", selection.state, State::delayed,
+                 "Not yet due, after --delay or for a retry");
+  grammar.choice("--running", selection.state, State::running, "Held by a consumer");
+  grammar.heading("Which of them (each option narrows the others)");
+  grammar
+      .value(
+          "--task", "TEXT",
+          [&selection](std::string_view task) {
+            if (task.empty()) throw Error(Fault::usage, "is empty; is a variable unset?");
+            selection.tasks.emplace_back(task);
+          },
+          "The task is exactly this; may be repeated")
+      .repeatable = true;
+  grammar.text("--match", "TEXT", selection.match, "The task contains this text");
+  grammar.text("--reason", "TEXT", selection.reason,
+               "The reason for its failure contains this text");
+  grammar.duration("--older-than", selection.older_than,
+                   "It failed or started more than this long ago");
+  grammar.duration("--newer-than", selection.newer_than,
+                   "It failed or started less than this long ago");
+}
+
+void check_selection(const Grammar& grammar, const queue::Selection& selection) {
+  constexpr std::size_t most_tasks = 3000;  // They are all arguments of one command to the server.
+  grammar.at_most_one_of({"--waiting", "--running", "--delayed", "--failed"});
+  if (selection.state != State::failed && selection.state != State::delayed) {
+    grammar.refuse({"--reason"},
+                   "is only for tasks that have failed; add --failed, or --delayed for retries");
+  }
+  if (selection.state != State::failed && selection.state != State::running) {
+    grammar.refuse({"--older-than", "--newer-than"}, "needs --failed or --running");
+  }
+  if (selection.tasks.size() > most_tasks) {
+    throw Error(Fault::usage, "--task can be given at most ", most_tasks, " times");
+  }
+}
+
+}  // namespace tq::cli

@@ -1,0 +1,51 @@
+// A command's words, with placeholders such as {} and {/.} that each task fills in. A task only
+// ever becomes part of the argument that names it, and its text is never expanded again. Where
+// another program would read that argument as code, a placeholder is refused.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/fields.h"
+
+namespace tq::consume {
+
+// Linux's limit on one argument or variable, with its NUL.
+inline constexpr std::size_t longest_argument = std::size_t{128} << 10U;
+
+Error too_long_for_argument();
+
+enum class Braces { replaced, kept };
+
+class Arguments {
+ public:
+  // Throws Fault::usage if a placeholder stands where a task could run as code.
+  Arguments(const std::vector<std::string>& words, Braces braces,
+            FieldFormat fields = FieldFormat::none);
+
+  [[nodiscard]] bool has_placeholders() const { return has_placeholders_; }
+
+  // Throws Fault::data, with a message that can be the task's reason, if the task does not fit.
+  [[nodiscard]] std::vector<std::string> expand(std::string_view task) const;
+
+ private:
+  enum class Kind { text, task, no_extension, base_name, folder, base_name_no_extension, field };
+
+  struct Piece {
+    Kind kind;
+    std::string text;  // For a placeholder, what stands between the braces.
+  };
+  using Word = std::vector<Piece>;
+
+  [[nodiscard]] Word parse(std::string_view word) const;
+  [[nodiscard]] Kind kind_of(std::string_view name) const;
+  [[nodiscard]] std::string_view value_of(const Piece& piece, std::string_view task,
+                                          const Fields& fields) const;
+
+  FieldFormat format_;
+  std::vector<Word> words_;
+  bool has_placeholders_ = false;
+};
+
+}  // namespace tq::consume

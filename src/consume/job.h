@@ -1,0 +1,35 @@
+// A job is one of the -j places in which a command runs.
+#pragma once
+
+#include "consume/process.h"
+
+namespace tq::consume {
+
+class Job {
+ public:
+  Job() = default;
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  virtual ~Job() = default;
+
+  [[nodiscard]] virtual bool is_free() const = 0;
+  [[nodiscard]] virtual bool is_running() const = 0;
+
+  // These are as for a Sink. Results go to the context's events.
+  virtual void start(BatchPtr batch) = 0;
+  virtual void wait_on(os::Wait& wait) const = 0;
+  virtual void advance(const os::Wait& wait) = 0;
+  virtual void wind_down() {}
+  virtual void interrupt(std::optional<std::string_view> hold) = 0;
+};
+
+// Runs the command once for each task.
+std::unique_ptr<Job> make_command_job(JobContext& context, std::size_t slot);
+
+// Keeps the command running, and sends it task after task.
+std::unique_ptr<Job> make_worker_job(JobContext& context, std::size_t slot);
+
+// Hands each batch to whichever job is free.
+std::unique_ptr<Sink> make_job_pool(JobRules rules, Console& console);
+
+}  // namespace tq::consume

@@ -1,0 +1,293 @@
+#include "queue/counts.h"
+
+#include <algorithm>
+#include <list>
+#include <set>
+
+#include "queue/scripts.h"
+
+namespace tq::queue {
+namespace {
+
+using redis::Command;
+
+constexpr std::size_t queues_at_once = 1000;
+constexpr int keys_per_scan = 15'000;
+
+WallTime server_time(const redis::Value& reply) {
+  return WallTime(std::chrono::seconds(reply[0].number()) + Duration(reply[1].number()));
+}
+
+std::vector<ListedHold> read_holds(const redis::Value& leases, WallTime time) {
+  std::vector<ListedHold> holds;
+  for (std::size_t i = 0; i < leases.items.size(); i += 2) {
+    const WallTime expiry(Duration(leases[i + 1].number()));
+    // A score that ends in .5 is a lease that has expired once, and has been marked.
+    holds.push_back(
+        {cat(leases[i].text), expiry, expiry <= time || leases[i + 1].text.ends_with(".5")});
+  }
+  std::ranges::sort(holds, {}, &ListedHold::key);
+  return holds;
+}
+
+// Counts one queue in two rounds: the second asks what depends on the answers to the first. They
+// are not transactions, which a server at maxmemory would refuse.
+class Counter {
+ public:
+  Counter(redis::Client& client, const std::string& name)
+      : client_(client), queue_(name), counts_{name} {
+    Command command("LLEN");
+    command.key(name).then("LLEN").key(queue_.key("inbox"));
+    for (const Part part : {Part("retries"), Part("delayed"), Part("failed")}) {
+      command.then("ZCARD").key(queue_.key(part));
+    }
+    command.then("EXISTS").key(queue_.key("paused"));
+    command.then("HMGET").key(queue_.key("counters")).add("done", "failed", "retries");
+    command.then("ZRANGE").key(queue_.key("consumers")).add(0, -1, "WITHSCORES");
+    command.then("ZRANGE").key(queue_.key("arrivals")).add(-1, -1, "WITHSCORES");
+    command.then("ZRANGE").key(queue_.key("leases")).add(0, -1, "WITHSCORES").then("TIME");
+    first_ = client_.send(std::move(command.repeatable()));
+  }
+
+  void read_first_round() {
+    catch_refusal([&] { read_sizes(client_.receive(first_)); });
+    if (!counts_.error) return;
+    const std::vector<redis::Reply>& parts = first_->reply.parts;
+    counts_.is_other_key = parts.size() > 5 && parts[0].is_error() &&
+                           std::ranges::count_if(parts, &redis::Value::is_error) == 1 &&
+                           std::all_of(&parts[1], &parts[5],
+                                       [](const redis::Value& size) { return size.integer == 0; });
+  }
+
+  Counts read_second_round() {
+    if (counts_.error) return counts_;
+    catch_refusal([&] {
+      // The list was counted before its tasks were set aside, or after they came back.
+      if (list_again_) counts_.waiting = client_.receive(list_again_).count();
+      for (auto& [hold, length] : holds_) count_hold(hold, client_.receive(length).count());
+      for (Scheduled& set : scheduled_) count_due(set);
+      if (age_) read_age();
+    });
+    if (counts_.waiting > 0 && arrived_) counts_.oldest = std::max<Duration>(now_ - *arrived_, 0s);
+    if (counts_.waiting > 0 && !arrived_) counts_.oldest.reset();
+    return counts_;
+  }
+
+ private:
+  // A sorted set of delayed tasks or of retries.
+  struct Scheduled {
+    std::string key;
+    std::uint64_t size;
+    redis::RequestPtr due;
+  };
+
+  void catch_refusal(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      if (error.is_outage()) throw;
+      counts_.error = error;
+    }
+  }
+
+  redis::RequestPtr send(Command& command) { return client_.send(std::move(command.repeatable())); }
+
+  // Returns nothing if the server refuses, as it does for the smallest user that may run `stats`.
+  std::optional<redis::Reply> receive_if_allowed(redis::RequestPtr& request) {
+    try {
+      return client_.receive(request);
+    } catch (const Error& error) {
+      if (error.code() != Code::no_permission && error.code() != Code::unknown_command) throw;
+      return std::nullopt;
+    }
+  }
+
+  void read_sizes(const redis::Reply& reply) {
+    auto part = reply.parts.begin();
+    const auto next = [&]() -> const redis::Value& { return *part++; };
+    now_ = server_time(reply.parts.back());
+    counts_.waiting = next().count();
+    counts_.waiting += next().count();
+    for (const Part set : {Part("retries"), Part("delayed")}) {
+      const std::uint64_t size = next().count();
+      if (size == 0) continue;
+      Command due("ZCOUNT");
+      scheduled_.push_back({queue_.key(set), size,
+                            send(due.key(queue_.key(set)).add("-inf", now_.time_since_epoch()))});
+    }
+    counts_.failed = next().count();
+    counts_.paused = next().integer == 1;
+    const redis::Value& totals = next();
+    counts_.done_total = static_cast<std::uint64_t>(totals[0].number());
+    counts_.failed_total = static_cast<std::uint64_t>(totals[1].number());
+    counts_.retries_total = static_cast<std::uint64_t>(totals[2].number());
+    const redis::Value& consumers = next();
+    for (std::size_t i = 1; i < consumers.items.size(); i += 2) {
+      if (WallTime(Duration(consumers[i].number())) > now_) ++counts_.consumers;
+    }
+    const redis::Value& last_mark = next();
+    for (ListedHold& hold : read_holds(next(), now_)) {
+      if (parse_hold_key(hold.key).use == Use::aside) {
+        list_again_ = send(Command("LLEN").key(queue_.name()));
+      }
+      redis::RequestPtr length = send(Command("LLEN").key(hold.key));
+      holds_.emplace_back(std::move(hold), std::move(length));
+    }
+    if (!last_mark.items.empty() && (counts_.waiting > 0 || list_again_)) {
+      ask_age(last_mark[1].number());
+    }
+  }
+
+  // The script also sees what other clients have pushed. Without it, the plain command must do.
+  void ask_age(std::int64_t last_arrival) {
+    Command script = queue_.run(scripts::age);
+    if (!list_again_) age_script_ = send(script);
+    const std::int64_t oldest =
+        list_again_ ? 1 : last_arrival - static_cast<std::int64_t>(counts_.waiting) + 1;
+    age_ = send(Command("ZRANGE")
+                    .key(queue_.key("arrivals"))
+                    .add(oldest, "+inf", "BYSCORE", "LIMIT", 0, 1));
+  }
+
+  void read_age() {
+    std::optional<redis::Reply> marks =
+        age_script_ ? receive_if_allowed(age_script_) : std::nullopt;
+    if (!marks) marks = client_.receive(age_);
+    std::string_view mark = marks->items.empty() ? "" : (*marks)[0].text;
+    if (const auto time = parse_decimal(take_until(mark, ':'))) {
+      note_waiting_since(WallTime(Duration(*time)));
+    }
+  }
+
+  void count_hold(const ListedHold& hold, std::uint64_t length) {
+    // A hold that has ended since the first round had at least one task.
+    (hold.is_running() ? counts_.running : counts_.waiting) +=
+        hold.is_running() ? std::max<std::uint64_t>(1, length) : length;
+    if (hold.has_expired && length > 0) note_waiting_since(std::min(hold.expiry, now_));
+  }
+
+  // A task that is due counts as waiting, although no consumer has moved it to the list yet.
+  void count_due(Scheduled& set) {
+    const auto due_time = [&](std::uint64_t rank) {
+      const redis::Reply reply =
+          client_.call(Command("ZRANGE").key(set.key).add(rank, rank, "WITHSCORES"));
+      return reply.items.empty() ? WallTime::max() : WallTime(Duration(reply[1].number()));
+    };
+    std::uint64_t due = 0;
+    if (const auto reply = receive_if_allowed(set.due)) {
+      due = std::min<std::uint64_t>(reply->count(), set.size);
+    } else if (due_time(0) <= now_) {
+      due = 1;
+      for (std::uint64_t end = set.size; due < end;) {
+        const std::uint64_t middle = (due + end) / 2;
+        due_time(middle) <= now_ ? due = middle + 1 : end = middle;
+      }
+    }
+    counts_.waiting += due;
+    counts_.delayed += set.size - due;
+    if (due > 0) note_waiting_since(std::min(due_time(0), now_));
+  }
+
+  void note_waiting_since(WallTime time) { arrived_ = std::min(arrived_.value_or(time), time); }
+
+  redis::Client& client_;
+  Queue queue_;
+  Counts counts_;
+  WallTime now_;
+  std::optional<WallTime> arrived_;
+  redis::RequestPtr first_;
+  redis::RequestPtr list_again_;
+  std::vector<std::pair<ListedHold, redis::RequestPtr>> holds_;
+  std::vector<Scheduled> scheduled_;
+  redis::RequestPtr age_script_;
+  redis::RequestPtr age_;
+};
+
+std::string glob_for(std::string_view literal) {
+  std::string glob;
+  for (const char letter : literal) glob += {'\\', letter};
+  return glob;
+}
+
+}  // namespace
+
+std::vector<Counts> count_tasks(redis::Client& client, const std::vector<std::string>& names) {
+  std::vector<Counts> all;
+  while (all.size() < names.size()) {
+    std::list<Counter> counters;
+    for (std::size_t i = all.size(); i < std::min(names.size(), all.size() + queues_at_once); ++i) {
+      counters.emplace_back(client, names[i]);
+    }
+    for (Counter& counter : counters) counter.read_first_round();
+    for (Counter& counter : counters) all.push_back(counter.read_second_round());
+  }
+  return all;
+}
+
+Counts count_tasks(redis::Client& client, const Queue& queue) {
+  Counts counts = count_tasks(client, std::vector{queue.name()}).front();
+  if (counts.error) throw Error(*counts.error);
+  return counts;
+}
+
+std::vector<std::string> discover(redis::Client& client, std::string_view prefix) {
+  // Each node is scanned twice, side by side: for lists, and for tq's own keys.
+  struct Scan {
+    os::Address node;
+    bool is_for_lists;
+    redis::RequestPtr request{};
+  };
+  const auto send = [&](Scan& scan, std::string_view cursor) {
+    Command command("SCAN");
+    command.add(cursor, "COUNT", keys_per_scan, "MATCH",
+                scan.is_for_lists ? glob_for(prefix) + "*" : "tq:*");
+    if (scan.is_for_lists) command.add("TYPE", "list");
+    scan.request = client.send(std::move(command.repeatable()), {scan.node});
+  };
+  std::list<Scan> scans;
+  for (const os::Address& node : client.primaries()) {
+    for (const bool is_for_lists : {true, false}) {
+      send(scans.emplace_back(Scan{node, is_for_lists}), "0");
+    }
+  }
+  std::set<std::string, std::less<>> names;
+  while (!scans.empty()) {
+    scans.remove_if([&](Scan& scan) {
+      const redis::Reply reply = client.receive(scan.request);
+      for (const redis::Value& key : reply[1].items) {
+        const std::string_view name =
+            queue_of_own_key(key.text).value_or(scan.is_for_lists ? key.text : "");
+        if (!name.empty() && name.starts_with(prefix)) names.emplace(name);
+      }
+      if (reply[0].text != "0") send(scan, reply[0].text);
+      return reply[0].text == "0";
+    });
+  }
+  return {names.begin(), names.end()};
+}
+
+void check_type(const Queue& queue, std::string_view type) {
+  if (type == "list" || type == "none") return;
+  throw Error(Fault::refused, quote(queue.name()), " is a ", type,
+              ", not a list; choose another name for the queue");
+}
+
+bool has_own_keys(redis::Client& client, const Queue& queue) {
+  std::vector<redis::RequestPtr> types;
+  for (const std::string& key : queue.own_keys()) {
+    types.push_back(client.send(Command("TYPE").key(key)));
+  }
+  return std::ranges::any_of(types, [&](const redis::RequestPtr& type) {
+    client.await(type);
+    return !type->error && type->reply.text != "none";
+  });
+}
+
+std::vector<ListedHold> list_holds(redis::Client& client, const Queue& queue) {
+  Command command("ZRANGE");
+  command.key(queue.key("leases")).add(0, -1, "WITHSCORES").then("TIME");
+  const redis::Reply reply = client.call(std::move(command.repeatable()));
+  return read_holds(reply.parts[0], server_time(reply.parts[1]));
+}
+
+}  // namespace tq::queue

@@ -1,0 +1,294 @@
+#include "queue/edit.h"
+
+#include <map>
+
+#include "base/backoff.h"
+#include "base/batch_size.h"
+#include "os/signals.h"
+#include "queue/claim.h"
+#include "queue/peek.h"
+#include "queue/pusher.h"
+#include "queue/scripts.h"
+#include "redis/refusal.h"
+
+namespace tq::queue {
+namespace {
+
+using redis::Command;
+using Action = Destination::Action;
+
+std::string new_hold(const Queue& queue, Use use) {
+  return queue.hold_key(Identity(operator_lease).next_hold_name(use));
+}
+
+void put_back(redis::Client& client, const Queue& queue, const std::string& hold) {
+  while (client.call(queue.run(scripts::settle, hold).add(0, ""))[0].text == "more") {
+  }
+}
+
+// Moves the other waiting tasks, apart from due retries, into the list: those that are due, and
+// those of dead consumers. It also waits for whoever has locked the queue.
+void gather_waiting(redis::Client& client, const Queue& queue) {
+  for (Backoff backoff(2ms, 100ms);;) {
+    const redis::Reply reply = client.call(claim_command({&queue}, {}, {}));
+    const QueueStatus status = parse_claim(reply).statuses.at(0);
+    if (status.state == QueueStatus::State::error) throw redis::refusal(status.error, queue.name());
+    for (const std::string& hold : status.abandoned) {
+      while (client.call(queue.run(scripts::recover, hold).add(most_deaths))[2].integer == 1) {
+      }
+    }
+    const bool must_wait = status.has_expired_lease || status.state == QueueStatus::State::locked;
+    if (!must_wait && status.next_due != 0s) return;
+    os::sleep_for(must_wait ? backoff.next() : 0s);
+  }
+}
+
+void remove_from_list(redis::Client& client, const Queue& queue, Selection& selection,
+                      const Destination& destination, const Tally& tally) {
+  const std::string aside = new_hold(queue, Use::aside);
+  // New tasks are looked at too, but only so many, or a fast producer would keep this going.
+  std::uint64_t most_looked_at = unlimited;
+  bool is_returning = false;
+  const auto step = [&] {
+    Command script = destination.run(scripts::scan_list, queue, aside);
+    script.add(destination.action_name(), is_returning ? 0 : selection.limit, operator_lease,
+               most_looked_at);
+    selection.add_filter_to(script);
+    return client.call(std::move(script));
+  };
+  try {
+    for (bool is_done = selection.limit == 0; !is_done;) {
+      const redis::Reply reply = step();
+      is_done = reply[0].text == "done";
+      if (reply[0].text == "locked") {
+        gather_waiting(client, queue);
+        continue;
+      }
+      is_returning = reply[0].text == "returning";
+      selection.limit -= reply[1].count();
+      if (most_looked_at == unlimited) {
+        most_looked_at = 2 * std::uint64_t{reply[3].count()} + BatchSize::most_tasks;
+      }
+      most_looked_at -= std::min<std::uint64_t>(most_looked_at, reply[2].count());
+      tally(reply[1].count());
+    }
+  } catch (const Error& error) {
+    // After an outage, the next tq that looks at the queue recovers the hold.
+    if (!error.is_outage()) put_back(client, queue, aside);
+    throw;
+  }
+}
+
+// Sends the selected tasks, which must not be running, to the destination.
+void remove(redis::Client& client, const Queue& queue, Selection& selection,
+            const Destination& destination, const Tally& tally) {
+  const auto remove_records = [&](Part set, Due due) {
+    scan_records(client, queue, set, due, selection, destination,
+                 [&](std::size_t chosen, std::span<const Record>) {
+                   tally(chosen);
+                   return true;
+                 });
+  };
+  if (selection.state == State::failed) {
+    remove_records("failed", Due::any);
+    return;
+  }
+  const Due due = selection.state == State::waiting ? Due::yes : Due::no;
+  const bool drops_all = destination.action == Action::drop && !selection.has_conditions() &&
+                         selection.limit == unlimited;
+  remove_records("retries", due);
+  if (due == Due::no || drops_all) remove_records("delayed", due);
+  if (due == Due::no) return;
+  for (std::int64_t cleared = -1; cleared < 0;) {
+    gather_waiting(client, queue);
+    if (!drops_all) {
+      remove_from_list(client, queue, selection, destination, tally);
+      return;
+    }
+    cleared = client.call(queue.run(scripts::clear)).integer;
+    tally(static_cast<std::size_t>(std::max<std::int64_t>(cleared, 0)));
+  }
+}
+
+// Copies holds to another queue, or to the back of their own, and empties them.
+class Forwarder {
+ public:
+  Forwarder(redis::Client& client, const Queue& queue, const Queue& target, End end)
+      : client_(client), queue_(queue), pusher_(client, target, end) {}
+
+  // To the front, the tasks go from the last one backwards.
+  void forward(const std::string& hold, std::size_t length) {
+    const bool to_front = pusher_.end() == End::front;
+    if (to_front && length > size_.next()) pusher_.keep_order();
+    while (length > 0) {
+      const std::size_t count = std::min(length, size_.next());
+      length -= count;
+      const std::size_t first = to_front ? length : 0;
+      const redis::Reply tasks =
+          client_.call(Command("LRANGE").key(hold).add(first, first + count - 1));
+      if (tasks.items.size() != count) {
+        throw Error(Fault::refused, "the move stalled until its lease ran out");
+      }
+      std::size_t bytes = 0;
+      for (std::size_t i = 0; i < count; ++i) {
+        pusher_.add(tasks[to_front ? count - 1 - i : i].text, 0);
+        bytes += tasks[i].text.size();
+      }
+      size_.observe(count, bytes);
+      pusher_.flush();
+      Command trim = queue_.run(scripts::forward, hold);
+      client_.call(to_front && length > 0 ? trim.add(0, length - 1, operator_lease)
+                                          : trim.add(count, -1, operator_lease));
+    }
+  }
+
+ private:
+  redis::Client& client_;
+  const Queue& queue_;
+  Pusher pusher_;
+  BatchSize size_{16};
+};
+
+// No one script can make this move, so the tasks travel in a hold. If tq dies, they are recovered
+// like any others. They all travel together if they go to the front, or else they would lose their
+// order, and if they go to their own queue, or else the scan would meet them again.
+void carry(redis::Client& client, const Queue& queue, Selection& selection, const Queue& target,
+           End end, const Tally& tally) {
+  const Destination destination{.action = Action::hold, .hold = new_hold(queue, Use::pass)};
+  const bool is_own_queue = target.name() == queue.name();
+  Forwarder forwarder(client, queue, target, end);
+  std::size_t held = 0;
+  const auto deliver = [&] {
+    if (held == 0) return;
+    is_own_queue&& end == End::front ? put_back(client, queue, destination.hold)
+                                     : forwarder.forward(destination.hold, held);
+    tally(std::exchange(held, 0));
+  };
+  try {
+    remove(client, queue, selection, destination, [&](std::size_t tasks) {
+      held += tasks;
+      end == End::back && !is_own_queue ? deliver() : tally(0);
+    });
+    deliver();
+  } catch (const Error& error) {
+    if (held == 0) throw;
+    if (!error.is_outage()) put_back(client, queue, destination.hold);
+    throw error.with("; up to ", counted(held, "task"), " that did not arrive will be waiting in ",
+                     quote(queue.name()));
+  }
+}
+
+// Marks the selected holds with `request`, and returns them. A hold is stopped as a whole, so
+// nothing is changed if a selected task shares its hold with others.
+std::vector<std::string> cancel(redis::Client& client, const Queue& queue,
+                                const Selection& selection, std::string_view request) {
+  std::map<std::string, std::string> chosen;  // Each hold's first selected task.
+  std::map<std::string, std::size_t> sizes;
+  scan_holds(client, running_holds(client, queue, selection),
+             [&](const ListedHold& hold, std::span<const redis::Value> tasks) {
+               sizes[hold.key] += tasks.size();
+               for (const redis::Value& task : tasks) {
+                 if (chosen.size() < selection.limit && selection.chooses(task.text)) {
+                   chosen.try_emplace(hold.key, task.text);
+                 }
+               }
+               return true;
+             });
+  for (const auto& [hold, task] : chosen) {
+    const HoldInfo info = parse_hold_key(hold);
+    if (sizes[hold] == 1 && info.can_be_cancelled) continue;
+    throw Error(
+        Fault::usage, "cannot stop ", quote(task), ", because ", info.consumer,
+        sizes[hold] > 1 ? cat(" has it in a batch of ", sizes[hold]) : " runs a tq older than 2.0",
+        "; stop that consumer, and the task will be waiting");
+  }
+  std::map<std::string, redis::RequestPtr> marks;
+  for (const auto& [hold, task] : chosen) {
+    marks[hold] = client.send(queue.run(scripts::cancel, hold).add(request));
+  }
+  std::vector<std::string> holds;
+  for (auto& [hold, mark] : marks) {
+    if (!client.receive(mark).text.empty()) holds.push_back(hold);
+  }
+  return holds;
+}
+
+// Only its owner can stop a command, and only this process can reach both queues.
+void move_running(redis::Client& client, const Queue& queue, const Selection& selection,
+                  Forwarder& forwarder, const Tally& tally) {
+  const Time deadline = now() + operator_lease;
+  for (const std::string& hold : cancel(client, queue, selection, "move")) {
+    std::string note = "move";
+    for (Backoff backoff(5ms, 100ms); note == "move"; os::sleep_for(backoff.next())) {
+      note = client.call(queue.run(scripts::cancel, hold).add("")).text;
+      if (now() < deadline) continue;
+      throw Error(Fault::refused, parse_hold_key(hold).consumer,
+                  " has not stopped its task, which will be waiting in ", quote(queue.name()));
+    }
+    if (note != "stopped") continue;  // It has ended by itself.
+    forwarder.forward(hold, 1);
+    tally(1);
+  }
+}
+
+}  // namespace
+
+std::uint64_t count_selected(redis::Client& client, const Queue& queue, Selection selection) {
+  if (!selection.has_conditions()) {
+    return std::min(selection.limit, count_tasks(client, queue).in_state(selection.state));
+  }
+  std::uint64_t count = 0;
+  peek(client, queue, selection, [&](std::span<const Record> records) {
+    count += records.size();
+    return true;
+  });
+  return count;
+}
+
+void purge(redis::Client& client, const Queue& queue, Selection selection, const Tally& tally) {
+  if (selection.limit == 0) return;
+  if (selection.state == State::running) {
+    tally(cancel(client, queue, selection, "drop").size());
+  } else {
+    remove(client, queue, selection, {.action = Action::drop}, tally);
+  }
+}
+
+void requeue(redis::Client& client, const Queue& queue, Selection selection, const Queue& target,
+             End end, const Tally& tally) {
+  const bool is_own_queue = target.name() == queue.name();
+  if (selection.state == State::running && is_own_queue) {
+    tally(cancel(client, queue, selection, end == End::front ? "front" : "back").size());
+    return;
+  }
+  if (selection.state == State::running) {
+    Forwarder forwarder(client, queue, target, end);
+    move_running(client, queue, selection, forwarder, tally);
+    return;
+  }
+  const bool is_reachable = !client.has_slots() || queue.slot() == target.slot();
+  if (is_reachable && end == End::back && !(is_own_queue && selection.state == State::waiting)) {
+    try {
+      remove(client, queue, selection, {.action = Action::move, .target = &target}, tally);
+      return;
+    } catch (const Error& error) {
+      if (error.code() != Code::cross_slot) throw;
+    }
+  }
+  carry(client, queue, selection, target, end, tally);
+}
+
+std::vector<bool> set_paused(redis::Client& client, const Queues& queues, bool paused) {
+  std::vector<redis::RequestPtr> requests;
+  for (const Queue& queue : queues) {
+    requests.push_back(client.send(queue.run(scripts::pause).add(paused ? "1" : "0")));
+  }
+  std::vector<bool> were_paused;
+  were_paused.reserve(requests.size());
+  for (redis::RequestPtr& request : requests) {
+    were_paused.push_back(client.receive(request).integer == 1);
+  }
+  return were_paused;
+}
+
+}  // namespace tq::queue

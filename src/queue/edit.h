@@ -1,0 +1,27 @@
+// An operator's changes to a queue: purge, requeue and pause. Wherever one is cut off, every task
+// that was not to be deleted is still on the server.
+#pragma once
+
+#include <functional>
+
+#include "queue/selection.h"
+#include "redis/client.h"
+
+namespace tq::queue {
+
+// Is told how many more tasks have been dealt with. It may throw, to stop between two steps.
+using Tally = std::function<void(std::size_t tasks)>;
+
+// How many tasks the selection has now.
+std::uint64_t count_selected(redis::Client& client, const Queue& queue, Selection selection);
+
+void purge(redis::Client& client, const Queue& queue, Selection selection, const Tally& tally);
+
+// Makes the selected tasks wait in `target`, with their attempts reset.
+void requeue(redis::Client& client, const Queue& queue, Selection selection, const Queue& target,
+             End end, const Tally& tally);
+
+// Returns for each queue whether it was paused before.
+std::vector<bool> set_paused(redis::Client& client, const Queues& queues, bool paused);
+
+}  // namespace tq::queue

@@ -1,0 +1,11 @@
+-- Finds when the oldest waiting task arrived, allowing for what other clients have done since the
+-- last count. It only reads.
+-- keys: list inbox arrivals
+-- uses: arrivals
+-- KEYS: those keys. Returns the mark of that arrival in an array, which is empty if there is none.
+
+local q = queue_at(0)
+local length = call('LLEN', q.list) + call('LLEN', q.inbox)
+local count, _, _, newest = last_mark(q)
+local oldest = count + uncounted_arrivals(q, length, 0, newest) - length + 1
+return call('ZRANGEBYSCORE', q.arrivals, digits(oldest), '+inf', 'LIMIT', '0', '1')

@@ -1,0 +1,6 @@
+-- Counts tasks that have just been pushed with a plain command, so that their age is known.
+-- keys: list inbox notes arrivals
+-- uses: arrivals
+-- KEYS: those keys. ARGV: tasks pushed at the back, tasks pushed at the front, the size of the last.
+
+count_arrivals(queue_at(0), tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]) > LARGEST_FINGERPRINTED)

@@ -1,0 +1,33 @@
+-- One step of a search for a few tasks in a queue's list, from the newest task to the oldest. A
+-- push meanwhile makes it look at some tasks twice, and hides none.
+-- keys: list
+-- KEYS: that key. ARGV: how many of the newest tasks have been searched, then the tasks to find.
+-- Returns {how many have now been searched, or -1 at the end; the tasks that were found}.
+
+local list, searched, found = queue_at(0).list, tonumber(ARGV[1]), {}
+local length = call('LLEN', list)
+
+-- LPOS compares about 100 tasks a microsecond, but can start only at one of the list's ends.
+local reach = math.floor(3000000 / (#ARGV - 1))
+if searched == 0 or length - searched <= reach then
+  local rank, most = searched == 0 and '1' or '-1', searched == 0 and reach or math.max(1, length - searched)
+  for i = 2, #ARGV do
+    if call('LPOS', list, ARGV[i], 'RANK', rank, 'MAXLEN', digits(most)) then found[#found + 1] = ARGV[i] end
+  end
+  return {(searched > 0 or length <= reach) and -1 or reach, found}
+end
+
+-- Each LRANGE walks to its start, so the steps are as large as the size of the tasks allows.
+local is_wanted, bytes, first = {}, 0, searched
+for i = 2, #ARGV do is_wanted[ARGV[i]] = true end
+local size = 16
+while searched < math.min(length, first + 100000) and bytes < MOST_BYTES do
+  local tasks = call('LRANGE', list, digits(searched), digits(searched + size - 1))
+  for i = 1, #tasks do
+    if is_wanted[tasks[i]] then found[#found + 1], is_wanted[tasks[i]] = tasks[i], nil end
+    bytes = bytes + #tasks[i]
+  end
+  searched = searched + #tasks
+  size = math.ceil(math.min(size * 8, 10000, MOST_BYTES * (searched - first) / (bytes + 1)))
+end
+return {searched, found}

@@ -1,0 +1,68 @@
+-- Keeps track of when the waiting tasks arrived. Tasks carry no time, but they leave in order, so
+-- it is enough to number the arrivals. The member "TIME:FINGERPRINT" with score N is a mark: the
+-- arrivals up to number N, after those of the mark before, came within a second of TIME. The member
+-- "waiting" has, as a negative score, how many tasks would be waiting if only tq used the queue.
+
+-- Arrivals are numbered from here, so that every mark sorts after "waiting".
+local FIRST_ARRIVAL = 1000000000000
+local LARGEST_FINGERPRINTED = 1048576
+
+-- Identifies the task at this distance from the newest. A very large one gets ''.
+local function fingerprint(q, index)
+  local task = call('LINDEX', q.list, digits(index))
+  if not task or #task > LARGEST_FINGERPRINTED then return '' end
+  return string.sub(redis.sha1hex(#task .. string.sub(task, 1, 512) .. string.sub(task, -512)), 1, 12)
+end
+
+-- Returns the number of the last counted arrival, and its mark's member, time and fingerprint.
+local function last_mark(q)
+  local last = call('ZRANGE', q.arrivals, '-1', '-1', 'WITHSCORES')
+  local time, newest = string.match(last[1] or '', '^(%d+):(%x*)$')
+  if not time then return FIRST_ARRIVAL end
+  return tonumber(last[2]), last[1], tonumber(time), newest
+end
+
+-- Returns how many of `length` waiting tasks have arrived since the last mark, of which `pushed`
+-- are known of. If other clients both push and pop, the length hides that, so the task that was
+-- newest is looked for. In doubt the number is too high, which makes the age too low.
+local function uncounted_arrivals(q, length, pushed, newest)
+  if not newest then return length end
+  local growth = math.max(0, length + (tonumber(call('ZSCORE', q.arrivals, 'waiting')) or 0))
+  local least = math.max(growth, pushed)
+  if newest == '' or least >= length or fingerprint(q, least) == newest then return least end
+  if growth < least and fingerprint(q, growth) == newest then return growth end
+  for index = least + 1, math.min(length - 1, least + 500) do
+    if fingerprint(q, index) == newest then return index end
+  end
+  return length
+end
+
+-- Call this after adding `back` tasks at the back and `front` at the head, or with none to count
+-- what other clients have added. `is_large` says not to read the newest task.
+local function count_arrivals(q, back, front, is_large)
+  local length = call('LLEN', q.list) + call('LLEN', q.inbox)
+  local is_locked = call('HGET', q.notes, 'lock')
+  if length == 0 and not is_locked then return call('DEL', q.arrivals) end
+  local count, mark, time, newest = last_mark(q)
+  local arrived = back
+  if not mark and not is_locked then
+    arrived, front = length, 0
+  elseif not is_locked then
+    -- Marks of tasks that have left go first, or the tasks at the head would seem to be those.
+    if length <= front then front = 0 end
+    arrived = uncounted_arrivals(q, length - front, back, is_large and '' or newest)
+    call('ZREMRANGEBYSCORE', q.arrivals, digits(FIRST_ARRIVAL), digits(count + arrived - length + front))
+  end
+  if arrived > 0 then
+    local now = server_time()
+    if mark and now >= time and now < time + SECOND then call('ZREM', q.arrivals, mark) else time = now end
+    call('ZADD', q.arrivals, digits(count + arrived), digits(time) .. ':' .. (is_large and '' or fingerprint(q, 0)))
+  end
+  -- While the queue is locked, some of its tasks are outside the list.
+  if is_locked then
+    call('ZADD', q.arrivals, 'INCR', digits(-back - front), 'waiting')
+  else
+    call('ZADD', q.arrivals, digits(-length), 'waiting')
+  end
+  call('EXPIRE', q.arrivals, WEEK_IN_SECONDS)
+end

@@ -1,0 +1,42 @@
+-- This file comes before every script. Times are microseconds on the server's clock. A script that
+-- fails keeps its earlier writes, so each step copies a task before it removes it.
+
+local SECOND = 1000000
+local WEEK_IN_SECONDS = '604800'
+
+-- A call stops taking tasks at this many bytes, so that it holds up the server only briefly.
+local MOST_BYTES = 4194304
+
+local function error_text(raised)
+  return type(raised) == 'table' and raised.err or raised
+end
+
+-- Runs a command. The server's own errors name neither the command nor the key, so this adds them.
+local function call(command, ...)
+  local reply = redis.pcall(command, ...)
+  if type(reply) == 'table' and reply.err then
+    error(reply.err .. ' (' .. command .. ' ' .. tostring((...) or '') .. ')', 0)
+  end
+  return reply
+end
+
+local function server_time()
+  local clock = call('TIME')
+  return clock[1] * SECOND + clock[2]
+end
+
+-- Writes a time or a score with all its digits, which not every server does for a Lua number.
+local function digits(number)
+  return string.format('%d', number)
+end
+
+-- At maxmemory a script may go on writing if its first write frees memory. This write changes
+-- nothing, and so lets a full server be drained.
+local function ignore_maxmemory(q)
+  call('ZREM', q.leases, '')
+end
+
+local function add_to_counter(q, counter, amount)
+  call('HINCRBY', q.counters, counter, amount)
+  call('EXPIRE', q.counters, WEEK_IN_SECONDS)
+end

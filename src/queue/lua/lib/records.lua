@@ -1,0 +1,45 @@
+-- Records of delayed and failed tasks, and the attempts of waiting ones. See docs/storage.md.
+
+-- Returns a function from a position and a task to its record.
+local function record_maker(time, id, failures, deaths, consumer, reason)
+  local before = string.format('1 %d %s.', time, id)
+  local after = string.format(' %d %d %s %d ', failures, deaths, consumer, #reason) .. reason
+  return function(index, task) return before .. string.format('%05d', index) .. after .. task end
+end
+
+-- Returns the task, its failures, its deaths and the reason. `key` is only for the error.
+local function read_record(record, key)
+  local failures, deaths, length, start = string.match(record, '^1 %d+ %S+ (%d+) (%d+) %S+ (%d+) ()')
+  if not start or start + length > #record + 1 then
+    error('ERR a stored record is damaged, or was written by a newer tq (in ' .. key .. ')', 0)
+  end
+  return string.sub(record, start + length), tonumber(failures), tonumber(deaths),
+         string.sub(record, start, start + length - 1)
+end
+
+-- Adds records that are due at `time`. Idle consumers are woken if nothing else is due sooner.
+local function schedule(q, key, time, scores_and_records)
+  local earlier = call('ZCOUNT', key, '(' .. digits(server_time()), digits(time))
+  call_with_all('ZADD', key, scores_and_records)
+  if earlier == 0 then wake_consumers(q) end
+end
+
+-- A waiting task has no envelope, so its attempts wait in a stack under the hash of its bytes.
+-- Identical tasks cannot be told apart, so each of them may take any entry.
+local function push_history(q, task, failures, deaths)
+  if failures + deaths == 0 then return end
+  local digest = redis.sha1hex(task)
+  local depth = call('HINCRBY', q.history, digest, '1')
+  call('HSET', q.history, digest .. ':' .. depth, failures .. ':' .. deaths)
+end
+
+-- Returns "FAILURES:DEATHS", or false if the task has had no attempt.
+local function pop_history(q, task)
+  local digest = redis.sha1hex(task)
+  local depth = tonumber(call('HGET', q.history, digest))
+  if not depth then return false end
+  local counts = call('HGET', q.history, digest .. ':' .. depth)
+  call('HDEL', q.history, digest .. ':' .. depth)
+  if call('HINCRBY', q.history, digest, '-1') <= 0 then call('HDEL', q.history, digest) end
+  return counts
+end

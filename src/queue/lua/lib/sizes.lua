@@ -1,0 +1,14 @@
+-- No command tells the sizes of tasks without copying them. But a list is stored in blocks of one
+-- size, apart from large tasks, which get a block each. So if an estimate of its memory from a few
+-- blocks agrees with the exact figure, no large tasks hide among small ones.
+
+-- Returns the average size of the list's tasks, or 0 if that says nothing about any part of it.
+local function even_task_size(list, length)
+  local exact = redis.pcall('MEMORY', 'USAGE', list, 'SAMPLES', '0')
+  if type(exact) ~= 'number' then return 0 end
+  local size = math.ceil(exact / length)
+  if exact <= MOST_BYTES then return size end
+  local estimate = redis.pcall('MEMORY', 'USAGE', list, 'SAMPLES', '100')
+  local has_small_tasks_only = size < 4096 and type(estimate) == 'number'
+  return has_small_tasks_only and math.abs(exact - estimate) <= MOST_BYTES + exact / 50 and size or 0
+end

@@ -1,0 +1,92 @@
+// Keeps the server up to date about holds: renews this consumer's leases, settles its ended holds,
+// and recovers the holds of dead consumers.
+#pragma once
+
+#include "source/holds.h"
+#include "source/readiness.h"
+
+namespace tq::source {
+
+class Leases {
+ public:
+  // A consumer with a `listing` is counted by `stats`.
+  Leases(redis::Client& client, const Queues& queues, HoldTable& holds, Health& health,
+         Readiness& readiness, Events& events, Duration lease, std::string listing);
+
+  void receive();
+
+  // `waits_for_tasks` is true for a consumer that keeps watch over its queues even when it holds
+  // nothing.
+  void send(bool waits_for_tasks, os::Wait& wait);
+
+  // Finishes the holds that are all done and that no claim of this exchange has taken along.
+  void send_finishes();
+
+  // Notes a hold whose marked lease has run out. Holds must be noted latest first.
+  void recover(const Queue* queue, const std::string& hold);
+
+  // Takes the listing off the server. From now on a queue that is given up is tried only once.
+  void close();
+
+  // The longest that a busy consumer goes without renewing.
+  [[nodiscard]] Duration renewal_interval() const;
+
+  [[nodiscard]] bool is_recovering() const { return !recoveries_.empty(); }
+  [[nodiscard]] bool is_leaving() const;
+  [[nodiscard]] bool has_lost_settlement() const { return has_lost_settlement_; }
+  [[nodiscard]] std::uint64_t backlog() const;
+
+ private:
+  struct PerQueue {
+    bool needs_renewal = false;
+    std::uint64_t recoveries = 0;  // The server's count of recovered holds, at the last renewal.
+    std::uint64_t backlog = 0;
+  };
+
+  struct Renewal {
+    const Queue* queue;
+    redis::RequestPtr request;
+    std::vector<std::string> known_holds;  // Those that the server had made before it was sent.
+  };
+
+  struct Recovery {
+    const Queue* queue;
+    std::string hold;
+    redis::RequestPtr request{};
+    std::size_t tasks = 0;
+    std::size_t failed = 0;
+  };
+
+  Time next_renewal(bool waits_for_tasks);
+  void renew(const Queue& queue, bool waits_for_tasks);
+  void receive_renewal(Renewal& renewal);
+  void revoke(Hold& hold, std::string message);
+  void restore(Hold& hold);
+  void settle(Hold& hold);
+  bool receive_settlement(Hold& hold);
+  bool receive_recovery(Recovery& recovery);
+  bool succeeded(const Queue* queue, const redis::Request& request);
+  PerQueue& of(const Queue* queue) {
+    return per_queue_[static_cast<std::size_t>(queue - queues_.data())];
+  }
+
+  redis::Client& client_;
+  const Queues& queues_;
+  HoldTable& holds_;
+  Health& health_;
+  Readiness& readiness_;
+  Events& events_;
+  Duration lease_;
+  std::string listing_;
+
+  std::vector<PerQueue> per_queue_;
+  std::list<Renewal> renewals_;
+  std::list<Recovery> recoveries_;
+  std::vector<redis::RequestPtr> leaving_;
+  Time renewed_at_{};
+  Time busy_since_ = never;
+  bool is_closed_ = false;
+  bool has_lost_settlement_ = false;
+};
+
+}  // namespace tq::source

@@ -1,0 +1,119 @@
+// The tools for a bad day: the breaker, choosing failures, and stopping running tasks.
+#include "support/shell.h"
+
+namespace tq::test {
+namespace {
+
+TEST_F(Standalone, TheBreakerSparesTheQueueDuringAnOutage) {
+  const auto watch = start(R"sh(
+    seq 300 | tq push q
+    exec tq watch q --drain -j 4 --retries 1 --backoff 500ms --breaker 5 -- sh -c '
+      [ -e up ] || { echo $1 >>failed; exit 1; }' sh {}
+  )sh");
+  comes_to_log(*watch, "the breaker has opened");
+  comes_to_print("tq stats --field running q", "0\n");
+  const std::size_t at_first = lines_of(file("failed")).size();
+  EXPECT_LE(at_first, 9U);
+  await("a trial", [&] { return lines_of(file("failed")).size() > at_first; });
+  out("touch up");
+  const Result result = watch->wait();
+  expect(result, 0);
+  EXPECT_EQ(occurrences(result.err, "the breaker has opened"), 1U);
+  EXPECT_EQ(occurrences(result.err, "the breaker has closed"), 1U);
+  // No trial took a retry, although retries were due.
+  prints("sort failed | uniq -d; counts q", "0 0 0 0\n");
+  EXPECT_TRUE(contains(out("tq stats --prometheus"), cat("tq_retries_total{queue=\"q\"} ",
+                                                         lines_of(file("failed")).size(), "\n")));
+}
+
+TEST_F(Standalone, Exit65DoesNotOpenTheBreaker) {
+  const Result result = sh("seq 10 | tq push q; tq watch q --drain --breaker 2 -- sh -c 'exit 65'");
+  EXPECT_FALSE(contains(result.err, "breaker"));
+  prints("counts q", "0 0 0 10\n");
+}
+
+TEST_F(Standalone, MaxFailuresFinishesWhatIsInHandAndExits1) {
+  const auto watch = start(
+      "mkfifo go; seq 9 | tq push q; tq watch q -j 2 --grace 0 --max-failures 3 -- sh -c '[ $1 = 1 "
+      "] && cat go' sh {}");
+  comes_to_print("counts q", "5 1 0 3\n");
+  out(": >go");
+  expect(watch->wait(), 1, "--max-failures");
+  prints("counts q", "5 0 0 3\n");
+}
+
+const std::string fail_with_reasons = R"sh(
+  tq push q 7 17 ada@example.com bob@example.com 27
+  tq watch q --drain -- sh -c '
+    case $1 in 27) kill -KILL $$ ;; *@*) echo "no mailbox for $1" >&2; exit 67 ;; *) echo timeout >&2; exit 75 ;; esac
+  ' sh {} || true
+)sh";
+
+TEST_P(Anywhere, FailuresAreChosenExactlyEvenOnAFullServer) {
+  out(fail_with_reasons);
+  on_every_node({"CONFIG", "SET", "maxmemory", "1"});
+  const std::string peek = "tq peek q --failed -0 ";
+  prints(peek + "--task 7 --task 27 | xargs -0; " + peek + "--reason timeout --match 1 | xargs -0",
+         "7 27\n17\n");
+  prints(peek + "--older-than 1h; " + peek + "--newer-than 1h --older-than 0 | xargs -0",
+         "7 17 ada@example.com bob@example.com 27\n");
+  fails("tq requeue q --task 7", 0, "requeued 1 ");
+  fails("tq purge q -y --failed --reason mailbox --newer-than 1h", 0, "purged 2 ");
+  fails("tq purge q -y --failed --older-than 1h", 0, "purged 0 ");
+  prints("tq peek q --task 7 --task 8; " + peek + "| xargs -0", "7\n17 27\n");
+}
+
+TEST_F(Standalone, TheSummaryCountsLikeFailuresTogether) {
+  out(fail_with_reasons +
+      "tq push q 8; tq watch q -n 1 -- sh -c 'echo timeout >&2; exit 75' || true");
+  prints(
+      "tq peek q --failed --summary",
+      "3\texit status 75\\ntimeout\n2\texit status 67\\nno mailbox for {}\n1\tkilled by SIGKILL\n");
+  prints("tq peek q --failed --summary --json -n 1",
+         R"({"count":3,"reason":"exit status 75\ntimeout"})"
+         "\n");
+  prints(
+      R"sh(tq peek q --failed --json --task 7 --task 27 | grep -oE '"(exit_status|signal)":.*')sh",
+      "\"exit_status\":75}\n\"signal\":\"SIGKILL\"}\n");
+}
+
+TEST_P(Anywhere, ARunningTaskCanBeCancelledOrStartedAgain) {
+  const auto watch = start(
+      "tq push q a b; exec tq watch q -j 2 --retries 5 -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT; echo "
+      "$$ >$TQ_TASK; exec sleep 1000'");
+  const pid_t first = pid_in("a");
+  const pid_t other = pid_in("b");
+  on_every_node({"CONFIG", "SET", "maxmemory", "1"});
+  EXPECT_TRUE(contains(out("tq peek --running --json --task a q"), "\"seconds\":"));
+  fails("tq purge -y --running --older-than 1h q", 0, "purged 0 ");
+  fails("rm a; tq requeue --running --task a q", 0, "requeued 1 running task");
+  const pid_t second = pid_in("a");
+  EXPECT_FALSE(exists(first));
+  fails("tq purge -y --running --task a q", 0, "purged 1 running task");
+  comes_to_print("counts q", "0 1 0 0\n");
+  EXPECT_FALSE(exists(second));
+  EXPECT_TRUE(exists(other));
+  on_every_node({"CONFIG", "SET", "maxmemory", "0"});
+  prints("tq requeue --running q --to r; tq pop r; counts q", "b\n0 0 0 0\n");
+  EXPECT_FALSE(exists(other));
+  EXPECT_EQ(occurrences(watch->stop(SIGTERM).out, "a 1\n"), 2U);
+  EXPECT_EQ(keys(), "");
+}
+
+TEST_F(Standalone, ACancelledTaskOfADeadConsumerDoesNotComeBack) {
+  const auto watch = start("tq push q a; exec tq watch q --lease 2s -- sleep 1000");
+  comes_to_print("counts q", "0 1 0 0\n");
+  watch->stop(SIGKILL);
+  fails("tq purge -y --running q", 0, "purged 1 ");
+  prints("tq watch q --drain; counts q", "0 0 0 0\n");
+}
+
+TEST_F(Standalone, ATaskInABatchCannotBeCancelled) {
+  const auto watch = start("tq push q a b c; exec tq watch q --persistent --batch 3 -- sleep 1000");
+  comes_to_print("counts q", "0 3 0 0\n");
+  fails("tq purge -y --running --task b q", 2, "in a batch of 3");
+  prints("counts q", "0 3 0 0\n");
+}
+
+}  // namespace
+}  // namespace tq::test

@@ -1,0 +1,156 @@
+// Placeholders and fields.
+#include "consume/arguments.h"
+
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "support/process.h"
+#include "unit/random.h"
+
+namespace tq::test {
+namespace {
+
+using consume::Arguments;
+using consume::Braces;
+
+Words expand(const Words& words, std::string_view task, FieldFormat fields = FieldFormat::none) {
+  return Arguments(words, Braces::replaced, fields).expand(task);
+}
+
+TEST(Placeholders, CutPathsAsDocumented) {
+  // Each row is a task, and then its {.}, {/}, {//} and {/.}.
+  const std::vector<Words> rows{{"in/a.tar.gz", "in/a.tar", "a.tar.gz", "in", "a.tar"},
+                                {"v1.2/file", "v1.2/file", "file", "v1.2", "file"},
+                                {"in/.profile", "in/.profile", ".profile", "in", ".profile"},
+                                {".config.old", ".config", ".config.old", ".", ".config"},
+                                {"a.txt", "a", "a.txt", ".", "a"},
+                                {"/a.", "/a", "a.", "/", "a"},
+                                {"in//b.d/", "in//b.d/", "b.d", "in", "b"},
+                                {"..", "..", "..", ".", ".."}};
+  for (const Words& row : rows) {
+    Words result = expand({"echo", "{}", "{.}", "{/}", "{//}", "{/.}"}, row[0]);
+    result.erase(result.begin());
+    EXPECT_EQ(result, row);
+  }
+}
+
+TEST(Placeholders, AreRefusedWhereATaskWouldBeCode) {
+  const std::vector<Words> unsafe{{"{}"},
+                                  {"./{/}", "x"},
+                                  {"echo", "a {}"},
+                                  {"echo", "'{}'"},
+                                  {"echo", "$({})"},
+                                  {"echo", "{};"},
+                                  {"echo", "{}>x"},
+                                  {"ssh", "host", "cat/{}"},
+                                  {"sed", "s/NAME/{}/"},
+                                  {"sudo", "/bin/awk", "-v", "x={}"},
+                                  {"sh", "-c", "x{}"},
+                                  {"bash", "-o", "pipefail", "-xc", "--", "x{}"},
+                                  {"bash", "-c", "-o", "errexit", "x{}"},
+                                  {"env", "A=1", "python3.11", "-c", "x{}"},
+                                  {"python3", "-cx{}"},
+                                  {"perl", "-e", "a", "-ne", "x{}"},
+                                  {"ruby", "-ex{}"},
+                                  {"node", "--eval=x{}"},
+                                  {"sudo", "-u", "web", "node", "-p", "{.}x"}};
+  for (const Words& words : unsafe) {
+    EXPECT_THROW(Arguments(words, Braces::replaced), Error) << words.back();
+  }
+  const std::vector<Words> safe{{"sh", "-c", "echo \"$1\"", "sh", "out/{/.}.gz"},
+                                {"sh", "-e", "script", "x{}"},
+                                {"python3", "-c", "pass", "--to={}"},
+                                {"ssh", "{}", "uptime"},
+                                {"awk", "{print}", "{}"},
+                                {"gcc", "-c", "src/{}"}};
+  for (const Words& words : safe) {
+    EXPECT_NO_THROW(Arguments(words, Braces::replaced)) << words.back();
+  }
+}
+
+TEST(Placeholders, MakeNoOptionUnlessDashesComeFirst) {
+  EXPECT_THROW(expand({"rm", "{/}"}, "in/-rf"), Error);
+  EXPECT_THROW(expand({"rm", "{}.old"}, "-rf"), Error);
+  EXPECT_THROW(expand({"rm", "{1}-x"}, "\tb", FieldFormat::tsv), Error);
+  EXPECT_THROW(expand({"rm", "{1}", "{2}"}, "--\t-rf", FieldFormat::tsv), Error);
+  EXPECT_EQ(expand({"rm", "--", "{/}"}, "in/-rf").back(), "-rf");
+  EXPECT_EQ(expand({"rm", "{}", "-o{}"}, "-rf"), (Words{"rm", "-rf", "-o-rf"}));
+}
+
+TEST(Placeholders, NeverChangeTheNumberOfArgumentsOrRunATask) {
+  const Scratch scratch;
+  const std::string trap = scratch.path() / "ran";
+  const Words pieces{" ",
+                     "\n",
+                     "'",
+                     "\"",
+                     "\\",
+                     ";",
+                     "|",
+                     "&",
+                     "*",
+                     "-",
+                     "/",
+                     ".",
+                     "é",
+                     "{}",
+                     "{/}",
+                     "{1}",
+                     "$x",
+                     ">" + trap,
+                     "$(touch " + trap + ")",
+                     "`touch " + trap + "`"};
+  Random random(1);
+  for (int i = 0; i < 2000; ++i) {
+    const std::string task = random.joined(pieces, 8);
+    const Words arguments = expand(
+        {"sh", "-c", R"(printf '%s\0' $# "$@")", "--", "{}", "a={}&b={}", "{//}/{/.}"}, task);
+    ASSERT_EQ(arguments.size(), 7U);
+    ASSERT_EQ(arguments[4], task);
+    ASSERT_EQ(arguments[5], cat("a=", task, "&b=", task));
+    if (i >= 100) continue;
+    const std::string printed = Process(arguments, {}, scratch.path() / "log").wait().out;
+    ASSERT_EQ(split(printed, '\0'),
+              (std::vector<std::string_view>{"3", task, arguments[5], arguments[6], ""}));
+  }
+  EXPECT_FALSE(std::filesystem::exists(trap));
+}
+
+TEST(Fields, KeepNumbersAsTheyWereWritten) {
+  const std::string task =
+      R"( {"id": 123456789012345678901234, "price": 1.10, "zero": -0, "First name": "Zo\u00eb", "none": null,
+                                "more": {"a": [1.50, "x\"", {}], "b": true}} )";
+  EXPECT_EQ(expand({"x", "--", "{id}", "{price}", "{zero}", "{First name}", "{none}", "{more}",
+                    "${HOME}", R"({"a":1})"},
+                   task, FieldFormat::json),
+            (Words{"x", "--", "123456789012345678901234", "1.10", "-0", "Zoë", "null",
+                   R"({"a":[1.50,"x\"",{}],"b":true})", "${HOME}", R"({"a":1})"}));
+  EXPECT_EQ(expand({"x", "{2}", "{1}"}, R"(["a",[]])", FieldFormat::json), (Words{"x", "[]", "a"}));
+  for (const char* bad : {"", "7", R"({"a":1,"a":2})", R"({"a":1} x)", R"({"b":1})",
+                          R"({"a":"\u0000"})", "{\"a\":\"\xff\"}"}) {
+    EXPECT_THROW(expand({"x", "{a}"}, bad, FieldFormat::json), Error) << bad;
+  }
+}
+
+TEST(Fields, AgreeWithTheJsonLibraryOnAnyValue) {
+  const Words pieces{"[",  "]",      "{",     "}",    ",", "\"k\":", "\"j\":", "1",
+                     "-2", "\"s:\"", "\"[\"", "null", " ", "[1]",    "{}"};
+  Random random(1);
+  std::size_t valid = 0;
+  for (int i = 0; i < 30000; ++i) {
+    const std::string task = "[[" + random.joined(pieces, 6) + "]]";
+    const nlohmann::json parsed = nlohmann::json::parse(task, nullptr, false);
+    if (parsed.is_discarded()) {
+      ASSERT_THROW(parse_fields(task, FieldFormat::json), Error) << task;
+    } else {
+      ASSERT_EQ(nlohmann::json::parse(parse_fields(task, FieldFormat::json).at("1")), parsed[0])
+          << task;
+      ++valid;
+    }
+  }
+  EXPECT_GT(valid, 1000U);
+}
+
+}  // namespace
+}  // namespace tq::test
