@@ -1,19 +1,15 @@
-"""tq beside each peer, on the same server and input."""
+"""tq beside each peer on loopback, on the same server and input."""
 import os
 import statistics
 import time
 
-from harness import heading, medians, ms, row, sh, standalone, write_tasks
-
-HERE = os.path.dirname(os.path.abspath(__file__))
-FLUSH = "$CLI flushall; rm -f out; "
-
-
-def compare(job, peer, ours, theirs):
-    row(job, ms(ours), peer, ms(theirs), f"{theirs / ours:.1f}x")
+from choice import sized, wanted
+from contests import FLUSH, HERE, Contests, fill, memory
+from harness import Job, Table, all_done, printed_in_any_order, sh, tasks
+from servers import standalone
 
 
-def whole_process(commands, runs=1500):
+def whole_process(commands, runs):
     """With no shell, which would cost more than tq."""
     paths = [sh(f"command -v {command[0]}") for command in commands]
     times = [[] for _ in commands]
@@ -29,75 +25,77 @@ def whole_process(commands, runs=1500):
     return [statistics.median(taken) for taken in times]
 
 
-def single(port):
+def single(contests, port):
     cli = ["redis-cli", "-p", str(port)]
-    compare("One `push`", "`redis-cli lpush`",
-            *whole_process([["tq", "push", "q", "task"], [*cli, "lpush", "q", "task"]]))
-    assert sh("$CLI llen q") == "3000"
-    compare("One `pop`", "`redis-cli rpop`",
-            *whole_process([["tq", "pop", "q"], [*cli, "rpop", "q"]]))
-    assert sh("grep -cx task out; $CLI llen q") == "3000\n0"
+    runs = sized(1500)
+    contests.row("One `push`", "`redis-cli lpush`",
+                 *whole_process([["tq", "push", "q", "task"], [*cli, "lpush", "q", "task"]], runs))
+    assert sh("$CLI llen q") == str(2 * runs)
+    contests.row("One `pop`", "`redis-cli rpop`",
+                 *whole_process([["tq", "pop", "q"], [*cli, "rpop", "q"]], runs))
+    assert sh("grep -cx task out; $CLI llen q") == f"{2 * runs}\n0"
 
 
-def bulk():
-    write_tasks("million", 1_000_000, 42)
-    encode = r"""awk '{ printf "*3\r\n$5\r\nLPUSH\r\n$1\r\nq\r\n$%d\r\n%s\r\n", length, $0 }'"""
-    compare("Push a million lines", "`awk` into `redis-cli --pipe`", *medians(
-        ["tq push q <million", f"{encode} million | $CLI --pipe"],
-        FLUSH, "$CLI -r 1000 rpop q 1000 | cmp - million", runs=9))
-    held, plain, peer = medians(
-        ["tq pop --all q >out", "tq pop --all --at-most-once q >out", "$CLI -r 1000 rpop q 1000 >out"],
-        FLUSH + "tq push q <million", "cmp out million", runs=9)
-    compare("`pop --all` of a million", "`redis-cli -r 1000 rpop q 1000`", held, peer)
-    compare("The same, `--at-most-once`", "the same", plain, peer)
+def commands(contests):
+    count = sized(3000)
+    file = tasks(count)
+    name = f"{count:,} commands, `-j 2`"
+    watch = "tq watch q --drain -j 2"
+    parallel = "parallel --will-cite -j2"
+    printed = printed_in_any_order(file)
+    if wanted("xargs"):
+        # Nothing is printed, but xargs fails if any of its commands does.
+        contests.compare(f"{name}, to `/dev/null`", "`xargs -P2 -n1`",
+                         Job(f"{watch} -- echo {{}} >/dev/null", fill(file), all_done(count)),
+                         Job(f"xargs -P2 -n1 echo <{file} >/dev/null", ":", ":"), runs=5)
+    if wanted("parallel"):
+        contests.compare(name, "GNU parallel",
+                         Job(f"{watch} -- echo {{}} >out", fill(file), printed),
+                         Job(f"{parallel} echo <{file} >out", FLUSH, printed), runs=3)
+    if wanted("joblog"):
+        contests.compare(f"{count:,} commands, `-j 2 --group --log`", "`parallel -j2 --joblog`",
+                         Job(f"{watch} --group --log log -- echo {{}} >out", "rm -f log; " + fill(file),
+                             f"{printed}; (($(grep -c '\"done\"' log) == {count}))"),
+                         Job(f"{parallel} --joblog log echo <{file} >out", FLUSH + "rm -f log",
+                             f"{printed}; (($(grep -c echo log) == {count}))"), runs=3)
 
 
-def commands():
-    write_tasks("some", 3000, 42)
-    ours, xargs, parallel = medians(
-        ["tq watch q --drain -j 2 -- echo {} >out", "xargs -P2 -n1 echo <some >out",
-         "parallel --will-cite -j2 echo <some >out"],
-        FLUSH + "tq push q <some", "cmp <(sort out) <(sort some)", runs=3)
-    compare("3,000 commands, `-j 2`", "`xargs -P2 -n1`", ours, xargs)
-    compare("The same", "GNU parallel", ours, parallel)
-    compare("1,000 commands, `-j 1`", "one RQ worker", *medians(
-        ["tq watch q --drain -- echo {} >out", f"/usr/bin/python3 {HERE}/rq_peer.py work >out"],
-        FLUSH + f"head -n 1000 some | tee few | tq push q; /usr/bin/python3 {HERE}/rq_peer.py <few",
-        "cmp out few", runs=3))
-
-
-def workers():
-    write_tasks("jobs", 100_000, 42)
-    node = f"node {HERE}/node_workers.js"
-    for batch in (1, 100):
-        compare(f"100,000 tasks, `--persistent --batch {batch}`", f"BullMQ, concurrency {batch}", *medians(
-            [f"tq watch q --drain --persistent --batch {batch} -- {node} tq >out",
-             f"{node} bullmq {batch} 100000 >out"],
-            FLUSH + f"tq push q <jobs; {node} fill <jobs", "cmp <(sort out) <(sort jobs)", runs=3))
-
-
-def memory():
-    heading("Ten million tasks", "Peak memory")
-    for job in ("seq 10000000 | $MEASURE push q", "$MEASURE pop --all q | cmp - <(seq 10000000)"):
-        sh(f"MEASURE='/usr/bin/time -o peak -f %M tq'; {job}")
-        row("`push`" if "push" in job else "`pop --all`", f"{int(sh('cat peak')) / 1024:.1f} MiB")
+def rq(contests):
+    count = sized(1000)
+    file = tasks(count)
+    peer = f"/usr/bin/python3 {HERE}/rq_peer.py"
+    contests.compare(f"{count:,} commands, `-j 1`", "one RQ worker",
+                     Job("tq watch q --drain -- echo {} >out", fill(file), f"cmp out {file}"),
+                     Job(f"{peer} work >out", FLUSH + f"{peer} <{file}", f"cmp out {file}"), runs=3)
 
 
 def run():
     with standalone() as port:
-        heading("Job", "tq", "Peer", "Peer's time", "Ratio")
-        single(port)
-        bulk()
-        commands()
-        workers()
-        sh(FLUSH)
-        memory()
+        contests = Contests()
+        if wanted("single"):
+            single(contests, port)
+        if wanted("push"):
+            contests.push(runs=9)
+        for word, options in (("safe", "--all"), ("at-most-once", "--all --at-most-once")):
+            if wanted("pop", word):
+                contests.pop(options, peer_count=10_000, runs=9)
+        commands(contests)
+        if wanted("rq"):
+            rq(contests)
+        for batch in (1, 100):
+            if wanted("persistent", f"batch{batch}"):
+                contests.persistent(batch, runs=3)
+        if wanted("memory"):
+            memory()
 
 
 def latency():
-    heading("From push to hand-over", "Median", "Least", "99th percentile", "Most")
-    for name, arguments in (("A bare `BRPOP` client", "0 tq_latency $PORT"), ("`tq watch`", "0 tq watch q"),
-                            ("`tq watch`, past a `--delay`", "50 tq watch q")):
+    table = Table("From push to hand-over", "Median", "Least", "99th percentile", "Most")
+    for word, name, arguments in (("brpop", "A bare `BRPOP` client", "0 tq_latency $PORT"),
+                                  ("watch", "`tq watch`", "0 tq watch q"),
+                                  ("delay", "`tq watch`, past a `--delay`", "50 tq watch q")):
+        if not wanted(word):
+            continue
         with standalone():
             times = sorted(int(line) for line in sh(f"tq_latency $PORT {arguments}").split())
-        row(name, *(f"{times[int((len(times) - 1) * at)]:,} µs" for at in (0.5, 0, 0.99, 1)))
+        table.row(name, *(f"{times[int((len(times) - 1) * at)]:,} µs" for at in (0.5, 0, 0.99, 1)))

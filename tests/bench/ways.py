@@ -1,13 +1,14 @@
 """Every way in and out, with tasks of three sizes, at the usual number and ten times it."""
-import contextlib
-import os
-
-from harness import free_port, heading, medians, row, server, sh, standalone, wait_until, write_tasks
+from choice import sized, wanted, words_of
+from harness import Job, Table, medians, queue_holds, sh, write_tasks
+from servers import cluster, local, standalone, tls, unix_socket
 
 LOADS = [(10, 500_000), (10, 5_000_000), (1024, 20_000), (1024, 200_000), (2**20, 20), (2**20, 200)]
+SIZES = {10: "10 B", 1024: "1 KiB", 2**20: "1 MiB"}
+DEPLOYMENTS = {"TLS": tls, "Unix socket": unix_socket, "cluster": cluster, "`--local`": local}
 EMPTY = "rm -f out; for part in --waiting --delayed; do tq purge -y $part q; done 2>/dev/null; "
 FILL = EMPTY + "tq push q <lines"
-PUSHED = "tq pop -a --at-most-once q | cmp - lines"
+PUSHED = queue_holds("lines")
 PRINTED = "cmp out lines"
 
 
@@ -30,62 +31,41 @@ def jobs():
            "tq pop -a r | cmp - lines")
 
 
-@contextlib.contextmanager
-def tls():
-    sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /O=bench "
-       "-addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt 2>/dev/null")
-    port = free_port()
-    with server("--tls-port", str(port), "--tls-cert-file", "tls.crt", "--tls-key-file", "tls.key",
-                "--tls-auth-clients", "no"):
-        yield f"-u rediss://127.0.0.1:{port} --cacert tls.crt"
+def jobs_through(name, to):
+    yield f"`push`, {name}", f"tq {to} push q <lines", ":", f"tq {to} pop -a q | cmp - lines"
+    yield f"`pop --all`, {name}", f"tq {to} pop -a q >out", f"rm -f out; tq {to} push q <lines", PRINTED
 
 
-@contextlib.contextmanager
-def unix_socket():
-    with server() as port:
-        yield f"-u unix://{os.getcwd()}/{port}.sock"
+def column(size, count, runs):
+    """Returns the time of each chosen row for one load."""
+    load = SIZES[size].replace(" ", "").lower()
 
+    def chosen(rows):
+        return [name for name, *_ in rows if wanted(*words_of(name), load, str(count))]
 
-@contextlib.contextmanager
-def cluster():
-    with contextlib.ExitStack() as stack:
-        ports = [stack.enter_context(server("--cluster-enabled", "yes")) for _ in range(3)]
-        nodes = " ".join(f"127.0.0.1:{port}" for port in ports)
-        sh(f"redis-cli --cluster create {nodes} --cluster-yes")
-        for port in ports:
-            wait_until(f"[[ $(redis-cli -p {port} cluster info) == *state:ok* ]]")
-        yield f"-u 127.0.0.1:{ports[0]}"
+    def measure(rows):
+        for name, *job in rows:
+            if name in names and (size < 100_000 or "xargs" not in name):
+                times[name] = f"{medians([Job(*job)], runs)[0] * 1000:,.0f}"
 
-
-@contextlib.contextmanager
-def local():
-    try:
-        sh("tq local url")
-        yield "--local"
-    finally:
-        sh("tq local stop; rm -r tq")
+    times = {}
+    elsewhere = {name: chosen(jobs_through(name, "")) for name in DEPLOYMENTS}
+    names = chosen(jobs()) + sum(elsewhere.values(), [])
+    if not names:
+        return times
+    write_tasks("lines", sized(count), size)
+    sh(r"""tr '\n' '\0' <lines >nul; sed 's/.*/{"queue":"q","task":"&"}/' lines >json""")
+    with standalone():
+        measure(jobs())
+    for name, deploy in DEPLOYMENTS.items():
+        if elsewhere[name]:
+            with deploy() as deployment:
+                measure(jobs_through(name, deployment.options))
+    return times
 
 
 def run():
-    results = {}
-
-    def measure(name, script, before, check):
-        fits = "xargs" not in script or size < 100_000
-        taken = f"{medians([script], before, check, runs)[0] * 1000:,.0f}" if fits else "-"
-        results.setdefault(name, []).append(taken)
-
-    for index, (size, count) in enumerate(LOADS):
-        runs = 1 if index % 2 else 3
-        write_tasks("lines", count, size)
-        sh(r"""tr '\n' '\0' <lines >nul; sed 's/.*/{"queue":"q","task":"&"}/' lines >json""")
-        with standalone():
-            for job in jobs():
-                measure(*job)
-        for name, link in (("TLS", tls), ("Unix socket", unix_socket), ("cluster", cluster), ("`--local`", local)):
-            with link() as to:
-                measure(f"`push`, {name}", f"tq {to} push q <lines", ":", f"tq {to} pop -a q | cmp - lines")
-                measure(f"`pop --all`, {name}", f"tq {to} pop -a q >out", f"rm -f out; tq {to} push q <lines", PRINTED)
-    sizes = {10: "10 B", 1024: "1 KiB", 2**20: "1 MiB"}
-    heading("Milliseconds", *(f"{count:,} of {sizes[size]}" for size, count in LOADS))
-    for name, times in results.items():
-        row(name, *times)
+    columns = [column(size, count, runs=1 if index % 2 else 3) for index, (size, count) in enumerate(LOADS)]
+    table = Table("Milliseconds", *(f"{sized(count):,} of {SIZES[size]}" for size, count in LOADS))
+    for name in dict.fromkeys(name for times in columns for name in times):
+        table.row(name, *(times.get(name, "-") for times in columns))
