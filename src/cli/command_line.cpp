@@ -21,7 +21,7 @@ std::span<const Subcommand> subcommands() {
       {"stats", "[QUEUE|GLOB...]", "Count waiting, running, delayed and failed tasks",
        "tq stats 'mail*' --max-failed 0", make_stats},
       {"peek", "QUEUE...", "Show tasks without taking them", "tq peek mail --failed", make_peek},
-      {"requeue", "QUEUE", "Make failed tasks wait again, or move tasks elsewhere",
+      {"requeue", "QUEUE", "Put failed tasks back in the queue, or move tasks",
        "tq requeue mail --match example.com", make_requeue},
       {"purge", "QUEUE", "Delete tasks", "tq purge mail --failed --yes", make_purge},
       {"pause", "QUEUE...", "Stop tq consumers taking from these queues", "tq pause mail",

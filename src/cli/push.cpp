@@ -106,7 +106,7 @@ class Push final : public Action {
     grammar.heading("How they are added");
     grammar.choice("--front", rules_.end, queue::End::front,
                    "Put them ahead of the tasks that are waiting");
-    grammar.timeout("--delay", rules_.delay, "Let them wait only after this long");
+    grammar.timeout("--delay", rules_.delay, "Hold them back for this long");
     grammar.flag("--unique", rules_.unique, "Skip one that is waiting, delayed or running");
     grammar.number("--max-length", rules_.max_length, 0,
                    "Exit 5 rather than grow the queue past N");

@@ -33,8 +33,7 @@ std::string_view folder_of(std::string_view path) {
   return slash == npos ? "." : without_final_slashes(path.substr(0, slash + 1));
 }
 
-// Where a task would be code
-// -----------------------------------------------------------------------
+// Where a task would be code ---------------------------------------------------------------------
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> names) {
   // A version at the end does not count, as in python3.11.
@@ -127,8 +126,7 @@ Arguments::Arguments(const std::vector<std::string>& words, Braces braces, Field
     has_placeholders_ = true;
     if (const auto danger = danger_in(std::span(words).first(i + 1), word.size() == 1, own_text)) {
       throw Error(Fault::usage, "a task could run as code in ", quote(words[i]), ", because ",
-                  *danger,
-                  "; pass the task as an argument of its own, as in sh -c 'echo \"$1\"' sh ",
+                  *danger, "; let a shell build the text, as in sh -c 'echo \"copy of $1\"' sh ",
                   placeholder, ", or add --no-replace to keep the braces");
     }
   }

@@ -29,6 +29,10 @@ void Console::show_status(std::string line) {
       .write(cat(std::exchange(is_in_line_, false) ? "\n" : "", clear_line, status_));
 }
 
+void Console::leave_status() {
+  if (!std::exchange(status_, {}).empty() && !is_in_line_) writer_for(Stream::err).write("\n");
+}
+
 bool Console::is_congested() const {
   return out_.unwritten_bytes() + err_.unwritten_bytes() > most_unwritten_bytes;
 }

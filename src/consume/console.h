@@ -27,6 +27,9 @@ class Console {
   // Keeps this line on the terminal, below all other output. An empty one removes it.
   void show_status(std::string line);
 
+  // Moves below that line without erasing it, because a command may have put a question there.
+  void leave_status();
+
   // Stops writing to stderr, for a process that has let go of it.
   void detach() { is_detached_ = true; }
 

@@ -15,8 +15,8 @@ constexpr Duration between_progress_lines = 200ms;
 // The rate is smoothed over about this long.
 constexpr std::chrono::duration<double> rate_window = 10s;
 
-std::string_view outcome_of(const Failure* failure, bool is_handled) {
-  if (!is_handled) return "put_back";
+std::string_view outcome_of(const source::Batch& batch, const Failure* failure, bool is_handled) {
+  if (!is_handled) return batch.is_cancelled ? "cancelled" : "put_back";
   if (failure == nullptr) return "done";
   return failure->retry_in ? "retry" : "failed";
 }
@@ -92,7 +92,7 @@ void Journal::log(const BatchResult& result) {
     append_json_field(lines += ',', "task", batch.tasks[i]);
     lines += cat(R"(,"attempt":)", batch.history(i).attempts() + 1, R"(,"started_at":")",
                  format_time(wall_time - (time - started)), R"(","seconds":)", format_seconds(took),
-                 R"(,"outcome":")", outcome_of(failure, i < settlement.handled), "\"",
+                 R"(,"outcome":")", outcome_of(batch, failure, i < settlement.handled), "\"",
                  status ? status->json_field() : "");
     if (failure != nullptr) append_json_field(lines += ',', "reason", failure->reason);
     lines += "}\n";
@@ -115,11 +115,11 @@ void Journal::show_progress(std::uint64_t left, os::Wait& wait) {
     const std::string line =
         cat(done_, " done, ", failed_, " failed, ", left, " left, ", format_rate(rate_), "/s",
             to_go ? cat(", ", format_age(*to_go), " to go") : "");
-    // A line that wrapped could not be erased.
-    if (console_.is_idle()) {
-      console_.show_status(os::may_draw_on(STDERR_FILENO)
-                               ? line.substr(0, os::terminal_size(STDERR_FILENO).first - 1)
-                               : "");
+    if (!os::may_draw_on(STDERR_FILENO)) {
+      console_.leave_status();
+    } else if (console_.is_idle()) {
+      // A line that wrapped could not be erased.
+      console_.show_status(line.substr(0, os::terminal_size(STDERR_FILENO).first - 1));
     }
   }
   wait.until(next_progress_);

@@ -155,6 +155,7 @@ void Process::check_clocks() {
   if (stage_ == Stage::running && context_.children.wants_terminal(slot_)) {
     // A persistent command never ends, so it could not pass the terminal on to the next.
     const bool may_borrow = !context_.rules.is_persistent || context_.rules.jobs == 1;
+    context_.console.leave_status();
     if (!may_borrow || !context_.children.lend_terminal(slot_)) stop(StopReason::needs_terminal);
   }
   if (deadline_ != never) {

@@ -114,7 +114,7 @@ void remove(redis::Client& client, const Queue& queue, Selection& selection,
 class Forwarder {
  public:
   Forwarder(redis::Client& client, const Queue& queue, const Queue& target, End end)
-      : client_(client), queue_(queue), pusher_(client, target, end) {}
+      : client_(client), queue_(queue), target_(target), pusher_(client, target, end) {}
 
   // To the front, the tasks go from the last one backwards.
   void forward(const std::string& hold, std::size_t length) {
@@ -124,18 +124,15 @@ class Forwarder {
       const std::size_t count = std::min(length, size_.next());
       length -= count;
       const std::size_t first = to_front ? length : 0;
-      const redis::Reply tasks =
-          client_.call(Command("LRANGE").key(hold).add(first, first + count - 1));
+      redis::Reply tasks = client_.call(Command("LRANGE").key(hold).add(first, first + count - 1));
       if (tasks.items.size() != count) {
         throw Error(Fault::refused, "the move stalled until its lease ran out");
       }
       std::size_t bytes = 0;
-      for (std::size_t i = 0; i < count; ++i) {
-        pusher_.add(tasks[to_front ? count - 1 - i : i].text, 0);
-        bytes += tasks[i].text.size();
-      }
+      for (const redis::Value& task : tasks.items) bytes += task.text.size();
       size_.observe(count, bytes);
-      pusher_.flush();
+      if (to_front) std::ranges::reverse(tasks.items);
+      push(tasks.items);
       Command trim = queue_.run(scripts::forward, hold);
       client_.call(to_front && length > 0 ? trim.add(0, length - 1, operator_lease)
                                           : trim.add(count, -1, operator_lease));
@@ -143,9 +140,33 @@ class Forwarder {
   }
 
  private:
+  // Plain commands are faster, but only a script can write to a server that is at maxmemory.
+  void push(std::span<const redis::Value> tasks) {
+    const std::uint64_t pushed_before = pusher_.counts().pushed;
+    try {
+      if (!is_server_full_) {
+        for (const redis::Value& task : tasks) pusher_.add(task.text, 0);
+        pusher_.flush();
+      }
+    } catch (const Error& error) {
+      if (error.code() != Code::out_of_memory || pusher_.counts().unknown > 0) throw;
+      is_server_full_ = true;
+    }
+    auto next = static_cast<std::size_t>(pusher_.counts().pushed - pushed_before);
+    while (next < tasks.size()) {
+      Command script = target_.run(scripts::move_in);
+      script.add(pusher_.end() == End::front ? "RPUSH" : "LPUSH");
+      const std::size_t end = std::min(tasks.size(), next + redis::most_listed);
+      while (next < end) script.add(tasks[next++].text);
+      client_.call(std::move(script));
+    }
+  }
+
   redis::Client& client_;
   const Queue& queue_;
+  const Queue& target_;
   Pusher pusher_;
+  bool is_server_full_ = false;
   BatchSize size_{16};
 };
 
@@ -160,8 +181,11 @@ void carry(redis::Client& client, const Queue& queue, Selection& selection, cons
   std::size_t held = 0;
   const auto deliver = [&] {
     if (held == 0) return;
-    is_own_queue&& end == End::front ? put_back(client, queue, destination.hold)
-                                     : forwarder.forward(destination.hold, held);
+    if (is_own_queue && end == End::front) {
+      put_back(client, queue, destination.hold);
+    } else {
+      forwarder.forward(destination.hold, held);
+    }
     tally(std::exchange(held, 0));
   };
   try {

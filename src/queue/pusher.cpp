@@ -18,8 +18,8 @@ constexpr std::size_t most_transaction_bytes = std::size_t{12} << 20U;
 // A batch is large enough when the server needs several round trips' time to take it in.
 constexpr std::size_t bytes_per_microsecond_of_round_trip = 2000;
 
-// Counting arrivals this often keeps their age right, and costs a fast push nothing.
-constexpr Duration between_counts = 200ms;
+// A purge that is under way notices this many new tasks at the front. See scan_list.lua.
+constexpr std::size_t most_front_tasks_without_lock = 500;
 
 }  // namespace
 
@@ -78,8 +78,8 @@ void Pusher::add(std::string_view task, std::uint64_t position) {
 bool Pusher::has_room_for_command() {
   if (!probe_) {
     probe();
-    client_
-        .discover_nodes();  // A push that lasts must know the other nodes, in case its own fails.
+    // A push that lasts must know the other nodes, in case its own fails.
+    client_.discover_nodes();
   }
   client_.await(probe_);
   if (probe_->error) return false;
@@ -101,18 +101,16 @@ bool Pusher::has_room_for_command() {
 
 Time Pusher::next_send() const {
   if (in_flight_) return in_flight_->is_done ? Time{} : never;
-  if (batch_) return Time{};
-  return uncounted_ > 0 ? counted_at_ + between_counts : never;
+  return batch_ ? Time{} : never;
 }
 
 void Pusher::send() {
   confirm();
-  batch_ ? send_batch() : send_arrivals();
+  if (batch_) send_batch();
 }
 
 void Pusher::flush() {
-  counted_at_ = Time{};
-  batch_ ? send_batch() : send_arrivals();
+  if (batch_) send_batch();
   confirm();
   if (arrivals_) client_.await(arrivals_);
 }
@@ -127,13 +125,14 @@ void Pusher::send_batch() {
   confirm();
   send_request(std::move(command), tasks, chunks.back().last_position);
   chunks_in_flight_ = std::move(chunks);
-  uncounted_ += tasks;
-  send_arrivals();
+  send_arrivals(tasks);
   client_.flush();
 }
 
 void Pusher::send_request(Command command, std::size_t tasks, std::uint64_t last_position) {
-  if (!order_lock_.empty()) keep_order();
+  if (!order_lock_.empty() || (end_ == End::front && tasks > most_front_tasks_without_lock)) {
+    keep_order();
+  }
   // WAIT speaks only of the writes on its own connection, so it is part of the same request.
   const Duration time = std::max<Duration>(client_.timeout(), 1ms);
   if (replicas_ > 0) command.then("WAIT").add(replicas_, time / 1ms).may_block_for(time);
@@ -143,11 +142,9 @@ void Pusher::send_request(Command command, std::size_t tasks, std::uint64_t last
   counts_.last_unknown_position = last_position;
 }
 
-// Only the age of the tasks depends on this, so a refusal is ignored.
-void Pusher::send_arrivals() {
-  if (uncounted_ == 0 || now() < counted_at_ + between_counts) return;
-  const std::uint64_t tasks = std::exchange(uncounted_, 0);
-  counted_at_ = now();
+// This goes right behind its batch, so that hardly ever does another client count the batch too.
+// Only the age of the tasks depends on it, so a refusal is ignored.
+void Pusher::send_arrivals(std::size_t tasks) {
   if (arrivals_ && arrivals_->error && arrivals_->error->code() == Code::no_permission) return;
   const bool is_front = end_ == End::front;
   arrivals_ = client_.send(queue_.run(scripts::arrive)
@@ -217,16 +214,15 @@ redis::Reply Pusher::receive(redis::RequestPtr& request) {
     if (error.fault() != Fault::reply_lost && !has_run) counts_.unknown = 0;
     throw;
   }
-  redis::Reply result = reply.parts.empty()
-                            ? std::move(reply)
-                            : std::move(reply.parts[reply.parts.size() - (replicas_ > 0 ? 2 : 1)]);
+  redis::Reply& result =
+      reply.parts.empty() ? reply : reply.parts[reply.parts.size() - (replicas_ > 0 ? 2 : 1)];
   if (const auto refused = std::ranges::find_if(result.items, &redis::Value::is_error);
       refused != result.items.end()) {
     if (std::ranges::all_of(result.items, &redis::Value::is_error)) counts_.unknown = 0;
     throw redis::refusal(refused->text, queue_.name());
   }
   if (replicas_ > 0) check_replicas(reply.parts.back());
-  return result;
+  return std::move(result);
 }
 
 void Pusher::check_replicas(const redis::Value& copies) const {

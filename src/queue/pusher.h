@@ -58,7 +58,7 @@ class Pusher {
   [[nodiscard]] bool has_room_for_command();
   void send_batch();
   void send_request(redis::Command command, std::size_t tasks, std::uint64_t last_position);
-  void send_arrivals();
+  void send_arrivals(std::size_t tasks);
   void confirm();
   void count_as_pushed();
   void push_singly(const redis::Command& transaction);
@@ -88,8 +88,6 @@ class Pusher {
   redis::RequestPtr probe_;
   std::size_t link_bytes_;  // About what the link carries in a second, as far as is known.
 
-  std::uint64_t uncounted_ = 0;  // Tasks that arrive.lua has not been told of.
-  Time counted_at_{};
   redis::RequestPtr arrivals_;
   std::string order_lock_;  // The hold that has the lock, if any.
 };

@@ -92,7 +92,7 @@ void Client::advance(const os::Wait& wait) {
     if (!has_failed || link.lane() != main_lane) continue;
     // A new connection may reach another server behind the same name.
     link.reconnect();
-    sentinels_ ? sentinels_->forget_primary() : slots_.avoid(link.node());
+    sentinels_ ? sentinels_->note_failure() : slots_.avoid(link.node());
   }
 }
 
@@ -225,8 +225,9 @@ bool Client::take_news(Lane lane) {
 }
 
 bool Client::is_open(Lane lane) const {
-  return std::ranges::any_of(
-      links_, [&](const Link& link) { return link.lane() == lane && link.connection(); });
+  return std::ranges::any_of(links_, [&](const Link& link) {
+    return link.lane() == lane && link.connection() != nullptr;
+  });
 }
 
 }  // namespace tq::redis

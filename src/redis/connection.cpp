@@ -30,7 +30,7 @@ Connection::Connection(os::Address peer, os::Fd socket, std::optional<TlsSession
 void Connection::send(RequestPtr request) {
   // Sending the source the first time is quicker than learning that the server lacks it.
   if (const Script* script = request->command.script();
-      script && sent_scripts_.insert(script).second) {
+      script != nullptr && sent_scripts_.insert(script).second) {
     request->command.include_source();
   }
   request->reply = {};

@@ -71,14 +71,14 @@ Error refusal(std::string_view reply, std::string_view key) {
   const std::string said =
       cat("the server refused", key.empty() ? "" : cat(" a request for ", quote(key)), ": ", reply);
   if (reply.starts_with("NOPERM") && contains(reply, "'eval")) {
-    return Error(Fault::refused, Code::no_permission, said,
-                 "; this needs scripts: grant +eval and +evalsha, or consume with --at-most-once");
+    return {Fault::refused, Code::no_permission, said,
+            "; this needs scripts: grant +eval and +evalsha, or consume with --at-most-once"};
   }
   if (contains(reply, "executing the script") || contains(reply, "ACL failure in script")) {
-    return Error(Fault::refused, Code::no_permission, said, "; grant it in the user's ACL");
+    return {Fault::refused, Code::no_permission, said, "; grant it in the user's ACL"};
   }
   for (const Kind& kind : kinds) {
-    if (reply.starts_with(kind.start)) return Error(kind.fault, kind.code, said, "; ", kind.advice);
+    if (reply.starts_with(kind.start)) return {kind.fault, kind.code, said, "; ", kind.advice};
   }
   return Error(Fault::refused, said);
 }

@@ -9,7 +9,7 @@ namespace {
 constexpr Duration interval_with_subscription = 30s;
 constexpr Duration interval_without_subscription = 100ms;
 
-// After news of a failover, a slow sentinel may hold up requests for this long.
+// After a failure, or news of a failover, a slow sentinel may hold up requests for this long.
 constexpr Duration longest_hold = 250ms;
 
 }  // namespace
@@ -20,11 +20,7 @@ Sentinels::Sentinels(std::shared_ptr<Dialer> dialer)
 const os::Address* Sentinels::primary(os::Blocking blocking) {
   if (subscription_) {
     subscription_->read();
-    if (!subscription_->take_messages().empty() || subscription_->has_failed()) {
-      subscription_.reset();
-      ask_at_ = Time{};
-      hold_until_ = now() + longest_hold;
-    }
+    if (!subscription_->take_messages().empty() || subscription_->has_failed()) ask_again();
   }
   if (!asking_ && now() >= ask_at_) {
     asking_.emplace(
@@ -43,17 +39,21 @@ void Sentinels::accept_answer() {
     ask_at_ = now() + (subscription_ ? interval_with_subscription : interval_without_subscription);
     std::ranges::rotate(sentinels_, std::ranges::find(sentinels_, answer.sentinel));
   } catch (const Error&) {
-    // While no sentinel answers, a primary that works is still the best guess.
+    // While no sentinel answers, the last primary is still the best guess.
     if (!primary_) throw;
     ask_at_ = now() + dialer_->settings().timeout;
   }
 }
 
-void Sentinels::forget_primary() {
-  if (primary_) std::ranges::rotate(sentinels_, sentinels_.begin() + 1);
-  primary_.reset();
+void Sentinels::note_failure() {
+  std::ranges::rotate(sentinels_, sentinels_.begin() + 1);
+  ask_again();
+}
+
+void Sentinels::ask_again() {
   subscription_.reset();
   ask_at_ = Time{};
+  hold_until_ = now() + longest_hold;
 }
 
 void Sentinels::wait_on(os::Wait& wait) {

@@ -15,7 +15,7 @@ class Sentinels {
   const os::Address* primary(os::Blocking blocking);
 
   // The primary did not serve, so the next call asks again, starting with another sentinel.
-  void forget_primary();
+  void note_failure();
 
   void wait_on(os::Wait& wait);
 
@@ -33,6 +33,7 @@ class Sentinels {
 
   static Answer ask(Dialer& dialer, const os::Address& sentinel);
   static Answer ask_each(Dialer& dialer, const std::vector<os::Address>& sentinels);
+  void ask_again();
   void accept_answer();
 
   std::shared_ptr<Dialer> dialer_;

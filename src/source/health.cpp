@@ -13,9 +13,8 @@ constexpr Duration pause_after_refusal = 5s;
 }  // namespace
 
 void Health::note_failure(const Queue* queue, const Error& error) {
-  const bool was_down = is_down(queue);
   Trouble& trouble = troubles_.try_emplace(queue, Trouble{error}).first->second;
-  if (!was_down) trouble.since = now();
+  if (!trouble.error.is_outage()) trouble.since = now();
   trouble.error = error;
   const Duration patience = client_.patience_for(error);
   const bool rides_out = rides_out_outages_ && (has_been_served_ || patience > 0s);
@@ -62,9 +61,8 @@ bool Health::may_try(const Queue* queue) const {
 void Health::begin_exchange() {
   for (auto& [queue, trouble] : troubles_) {
     trouble.is_due = now() >= trouble.next_try;
-    // A consumer that ends because of this error prints it then.
-    const bool goes_on =
-        rides_out_outages_ && trouble.is_given_up && troubles_.size() < queue_count_;
+    // A consumer with no queue left to serve ends, and prints the error then.
+    const bool goes_on = trouble.is_given_up && troubles_.size() < queue_count_;
     if (goes_on &&
         std::exchange(logged_refusals_[queue], trouble.error.what()) != trouble.error.what()) {
       events_.messages.push_back(

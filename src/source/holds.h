@@ -26,6 +26,8 @@ struct Hold {
   struct Place {
     const Queue* queue;
     std::string key;
+    // The queue's count of recovered holds, from before this one can have been among them.
+    std::uint64_t recoveries = 0;
   };
 
   Stage stage = Stage::asked;

@@ -51,17 +51,8 @@ Events LeasedSource::receive() {
 void LeasedSource::receive_claim(Claim& claim) {
   readiness_.note_claim_ended(claim.queues, claim.number);
   Hold* hold = holds_.find_asked(claim.number);
-  if (const std::optional<Error>& error = claim.request->error) {
-    if (hold != nullptr) {
-      error->fault() == Fault::reply_lost ? holds_.put_back(*hold) : holds_.remove(*hold);
-    }
-    // After a first CROSSSLOT, the next exchange asks about each slot by itself.
-    if (error->code() == Code::cross_slot && split_into_groups(claim.queues, true).size() > 1) {
-      return;
-    }
-    // The finished hold may be the cause, and then Leases blames only its queue.
-    if (claim.finishes_hold && !error->is_outage()) return;
-    for (const Queue* queue : claim.queues) health_.note_failure(queue, *error);
+  if (claim.request->error) {
+    receive_failure(claim, hold, *claim.request->error);
     return;
   }
   queue::ClaimReply reply = queue::parse_claim(claim.request->reply);
@@ -91,6 +82,18 @@ void LeasedSource::receive_claim(Claim& claim) {
       holds_.put_back(outranked);
     }
   }
+}
+
+void LeasedSource::receive_failure(const Claim& claim, Hold* hold, const Error& error) {
+  // If only the reply was lost, the server may have made the hold.
+  if (hold != nullptr) {
+    error.fault() == Fault::reply_lost ? holds_.put_back(*hold) : holds_.remove(*hold);
+  }
+  // After a first CROSSSLOT, the next exchange asks about each slot by itself.
+  if (error.code() == Code::cross_slot && split_into_groups(claim.queues, true).size() > 1) return;
+  // The finished hold may be the cause, and then Leases blames only its queue.
+  if (claim.finishes_hold && !error.is_outage()) return;
+  for (const Queue* queue : claim.queues) health_.note_failure(queue, error);
 }
 
 void LeasedSource::accept_tasks(const Claim& claim, Hold& hold, queue::ClaimReply reply) {
@@ -152,7 +155,9 @@ void LeasedSource::send(const Demand& demand, os::Wait& wait) {
   const bool takes_tasks = is_ready && terms_.role != Role::releaser;
 
   health_.begin_exchange();
-  leases_.send(terms_.role != Role::visitor, wait);
+  using Attention = Leases::Attention;
+  const Attention attention = is_ready ? Attention::wants_tasks : Attention::watches;
+  leases_.send(terms_.role == Role::visitor ? Attention::none : attention, wait);
   if (takes_tasks) send_claims(demand);
   leases_.send_finishes();
   send_looks(is_ready);
@@ -163,9 +168,7 @@ void LeasedSource::send(const Demand& demand, os::Wait& wait) {
   readiness_.wait_on(wait);
   if (rate_allows_at_ != Time{}) wait.until(rate_allows_at_);
   for (const Claim& claim : claims_) {
-    if (client_.has_slots() && !is_stalled(claim.queues.front())) {
-      wait.until(client_.stalls_at(claim.queues.front()->name()));
-    }
+    if (!is_stalled(claim.queues.front())) wait.until(stalls_at(claim.queues.front()));
   }
 }
 
@@ -274,8 +277,9 @@ LeasedSource::Claim& LeasedSource::send_claim(Group queues, std::size_t wanted, 
   std::vector<std::string> keys;
   std::vector<Hold::Place> places;
   for (const Queue* queue : wanted > 0 ? queues : Group{}) {
-    places.push_back(
-        {queue, keys.emplace_back(queue->hold_key(identity_.next_hold_name(terms_.use)))});
+    places.push_back({queue,
+                      keys.emplace_back(queue->hold_key(identity_.next_hold_name(terms_.use))),
+                      leases_.recoveries(queue)});
   }
   Hold* done = wanted > 0 ? holds_.find_all_done(queues) : nullptr;
   const auto finished =
@@ -296,10 +300,9 @@ Group LeasedSource::reachable(const Group& order) const {
   return queues;
 }
 
-// In a cluster, a node that has gone silent must not keep the consumer from the other nodes'
-// queues.
-bool LeasedSource::is_stalled(const Queue* queue) const {
-  return client_.has_slots() && queues_.size() > 1 && now() >= client_.stalls_at(queue->name());
+// A cluster node that has gone silent must not keep the consumer from the other nodes' queues.
+Time LeasedSource::stalls_at(const Queue* queue) const {
+  return client_.has_slots() && queues_.size() > 1 ? client_.stalls_at(queue->name()) : never;
 }
 
 // With weights, each claim's order depends on the claims that have not been answered yet.

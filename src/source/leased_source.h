@@ -51,6 +51,7 @@ class LeasedSource final : public Source {
   };
 
   void receive_claim(Claim& claim);
+  void receive_failure(const Claim& claim, Hold* hold, const Error& error);
   void accept_tasks(const Claim& claim, Hold& hold, queue::ClaimReply reply);
   void receive_tasks(Hold& hold);
   void read_tasks(Hold& hold, const std::string& key);
@@ -60,7 +61,8 @@ class LeasedSource final : public Source {
   void send_looks(bool wants_tasks);
   Claim& send_claim(Group queues, std::size_t wanted, bool retries_last);
   [[nodiscard]] Group reachable(const Group& order) const;
-  [[nodiscard]] bool is_stalled(const Queue* queue) const;
+  [[nodiscard]] Time stalls_at(const Queue* queue) const;
+  [[nodiscard]] bool is_stalled(const Queue* queue) const { return now() >= stalls_at(queue); }
   [[nodiscard]] Turns predict_turns() const;
 
   redis::Client& client_;

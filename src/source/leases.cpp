@@ -45,18 +45,18 @@ void Leases::receive() {
   });
 }
 
-void Leases::send(bool waits_for_tasks, os::Wait& wait) {
+void Leases::send(Attention attention, os::Wait& wait) {
   // A renewal does not wait for the reply to the last one, which may be behind a long download.
-  if (now() >= next_renewal(waits_for_tasks)) {
+  if (now() >= next_renewal(attention)) {
     renewed_at_ = now();
     for (PerQueue& state : per_queue_) state.needs_renewal = true;
   }
-  wait.until(next_renewal(waits_for_tasks));
+  wait.until(next_renewal(attention));
   for (const Queue& queue : queues_) {
     const bool is_down = health_.is_down(&queue);
     if (is_down) of(&queue).needs_renewal = true;
     if (of(&queue).needs_renewal && (!is_down || health_.may_try(&queue))) {
-      renew(queue, waits_for_tasks);
+      renew(queue, attention);
     }
   }
   for (Hold& hold : holds_.all()) {
@@ -78,14 +78,15 @@ void Leases::send(bool waits_for_tasks, os::Wait& wait) {
 
 Duration Leases::renewal_interval() const { return std::min(lease_ / 3, longest_between_renewals); }
 
-Time Leases::next_renewal(bool waits_for_tasks) {
+Time Leases::next_renewal(Attention attention) {
   busy_since_ = holds_.all().empty() ? never : std::min(busy_since_, now());
   Time next =
       busy_since_ == never ? never : std::max(renewed_at_, busy_since_) + renewal_interval();
-  if (waits_for_tasks && !is_closed_) {
+  if (attention != Attention::none && !is_closed_) {
     // Tasks can pile up only in a queue that no BLMOVE is waiting on.
     const bool is_idle = std::ranges::all_of(queues_, [&](const Queue& queue) {
-      return readiness_.is_parked(&queue) || readiness_.is_outdated(&queue);
+      const bool parks_soon = attention == Attention::wants_tasks && readiness_.is_outdated(&queue);
+      return readiness_.is_parked(&queue) || parks_soon;
     });
     next = std::min(next, renewed_at_ + std::min(lease_ / 3, is_idle ? longest_between_idle_renewals
                                                                      : longest_between_renewals));
@@ -93,9 +94,9 @@ Time Leases::next_renewal(bool waits_for_tasks) {
   return next;
 }
 
-void Leases::renew(const Queue& queue, bool waits_for_tasks) {
+void Leases::renew(const Queue& queue, Attention attention) {
   of(&queue).needs_renewal = false;
-  const bool is_watching = waits_for_tasks && !is_closed_;
+  const bool is_watching = attention != Attention::none && !is_closed_;
   std::vector<std::pair<const Hold*, const std::string*>> held;
   for (const Hold& hold : holds_.all()) {
     for (const Hold::Place& place : hold.places) {
@@ -112,7 +113,7 @@ void Leases::renew(const Queue& queue, bool waits_for_tasks) {
          ++next) {
       const auto [hold, key] = held[next];
       call.add(*key);
-      if (hold->stage != Stage::asked && !hold->is_forgotten) renewal.known_holds.push_back(*key);
+      if (hold->stage != Stage::asked && !hold->is_forgotten) renewal.known_holds.insert(*key);
     }
     renewal.request = client_.send(std::move(call));
   } while (next < held.size());
@@ -123,22 +124,23 @@ void Leases::receive_renewal(Renewal& renewal) {
   const redis::Reply& reply = renewal.request->reply;
   PerQueue& state = of(renewal.queue);
   state.backlog = reply[0].count();
-  const bool was_any_recovered = reply[1].count() > state.recoveries;
   state.recoveries = reply[1].count();
-  for (const redis::Value& key : reply[2].items) {
-    Hold* hold = holds_.find(key.text);
-    const bool was_known =
-        std::ranges::find(renewal.known_holds, key.text) != renewal.known_holds.end();
-    if (hold == nullptr || !was_known || hold->is_revoked) continue;
-    if (was_any_recovered) {
-      revoke(*hold, "a lease ran out and its tasks were recovered; giving them up");
-    } else if (hold->stage != Stage::ended) {
-      hold->is_forgotten = hold->has_tasks_here();
+  for (Hold& hold : holds_.all()) {
+    if (!renewal.known_holds.contains(hold.key()) || hold.is_revoked) continue;
+    std::uint64_t& recoveries = hold.places.front().recoveries;
+    if (std::ranges::find(reply[2].items, hold.key(), &redis::Value::text) ==
+        reply[2].items.end()) {
+      recoveries = state.recoveries;
+    } else if (state.recoveries > recoveries) {
+      revoke(hold, "a lease ran out and its tasks were recovered; giving them up");
+    } else if (hold.stage != Stage::ended) {
+      hold.is_forgotten = hold.has_tasks_here();
     }
   }
   for (const redis::Value& key : reply[3].items) {
     Hold* hold = holds_.find(key.text);
     if (hold != nullptr && !hold->is_revoked && hold->has_tasks_here()) {
+      hold->batch->is_cancelled = true;
       revoke(*hold, cat(renewal.queue->name(), ": stopping ", quote(hold->batch->tasks[0]),
                         ", which was cancelled"));
     }
@@ -216,7 +218,7 @@ bool Leases::receive_settlement(Hold& hold) {
   if (reply[0].text != "missing") return reply[0].text != "more";
   // The hold is missing because it was recovered, because it has been settled already, or because
   // the server has lost its data. Only in the last case must it be made again.
-  const bool was_recovered = hold.is_revoked || reply[1].count() > of(hold.queue()).recoveries;
+  const bool was_recovered = hold.is_revoked || reply[1].count() > hold.places.front().recoveries;
   const bool was_settled = hold.may_be_settled && reply[2].integer == 1;
   hold.is_forgotten = hold.batch && !was_recovered && !was_settled;
   if (was_recovered && !was_settled && !hold.failures.empty()) {

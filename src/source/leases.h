@@ -2,6 +2,8 @@
 // and recovers the holds of dead consumers.
 #pragma once
 
+#include <set>
+
 #include "source/holds.h"
 #include "source/readiness.h"
 
@@ -9,6 +11,9 @@ namespace tq::source {
 
 class Leases {
  public:
+  // A consumer that watches its queues also renews when it holds nothing.
+  enum class Attention { none, watches, wants_tasks };
+
   // A consumer with a `listing` is counted by `stats`.
   Leases(redis::Client& client, const Queues& queues, HoldTable& holds, Health& health,
          Readiness& readiness, Events& events, Duration lease, std::string listing);
@@ -17,7 +22,7 @@ class Leases {
 
   // `waits_for_tasks` is true for a consumer that keeps watch over its queues even when it holds
   // nothing.
-  void send(bool waits_for_tasks, os::Wait& wait);
+  void send(Attention attention, os::Wait& wait);
 
   // Finishes the holds that are all done and that no claim of this exchange has taken along.
   void send_finishes();
@@ -31,6 +36,9 @@ class Leases {
   // The longest that a busy consumer goes without renewing.
   [[nodiscard]] Duration renewal_interval() const;
 
+  // The server's count of recovered holds, at the last renewal.
+  [[nodiscard]] std::uint64_t recoveries(const Queue* queue) { return of(queue).recoveries; }
+
   [[nodiscard]] bool is_recovering() const { return !recoveries_.empty(); }
   [[nodiscard]] bool is_leaving() const;
   [[nodiscard]] bool has_lost_settlement() const { return has_lost_settlement_; }
@@ -39,14 +47,14 @@ class Leases {
  private:
   struct PerQueue {
     bool needs_renewal = false;
-    std::uint64_t recoveries = 0;  // The server's count of recovered holds, at the last renewal.
+    std::uint64_t recoveries = 0;
     std::uint64_t backlog = 0;
   };
 
   struct Renewal {
     const Queue* queue;
     redis::RequestPtr request;
-    std::vector<std::string> known_holds;  // Those that the server had made before it was sent.
+    std::set<std::string> known_holds;  // Those that the server had made before it was sent.
   };
 
   struct Recovery {
@@ -57,8 +65,8 @@ class Leases {
     std::size_t failed = 0;
   };
 
-  Time next_renewal(bool waits_for_tasks);
-  void renew(const Queue& queue, bool waits_for_tasks);
+  Time next_renewal(Attention attention);
+  void renew(const Queue& queue, Attention attention);
   void receive_renewal(Renewal& renewal);
   void revoke(Hold& hold, std::string message);
   void restore(Hold& hold);

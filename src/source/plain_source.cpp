@@ -33,11 +33,21 @@ Events PlainSource::receive() {
   });
   std::ranges::sort(done, {}, [](const Pop& pop) { return pop.request->finish_order; });
   for (const Pop& pop : done) receive_pop(pop);
+  std::erase_if(probes_, [&](const auto& probe) {
+    const auto& [queue, request] = probe;
+    if (request->is_done) note_answer(queue, request->error);
+    return request->is_done;
+  });
   for (Parking::WakeUp& wake_up : parking_.collect()) receive_wake_up(std::move(wake_up));
   if (!returns_.empty() && returns_.back().request && returns_.back().request->is_done) {
     receive_return();
   }
   return std::exchange(events_, {});
+}
+
+void PlainSource::note_answer(const Queue* queue, const std::optional<Error>& error) {
+  error ? health_.note_failure(queue, *error) : health_.note_claim_answer(queue);
+  is_outdated_ = true;
 }
 
 void PlainSource::receive_pop(const Pop& pop) {
@@ -98,6 +108,7 @@ void PlainSource::settle(Settlement settlement) {
 
 void PlainSource::send(const Demand& demand, os::Wait& wait) {
   health_.begin_exchange();
+  if (!is_closed_) send_probes();
   // Tasks go back only once no RPOP is on its way, so that they keep their order.
   const bool is_returning = !returns_.empty() || (demand.is_none() && !popped_.empty());
   if (is_returning && pops_.empty()) send_return();
@@ -105,6 +116,15 @@ void PlainSource::send(const Demand& demand, os::Wait& wait) {
   if (waits_ && !demand.is_none() && !is_returning && pops_.empty() && popped_.empty()) park();
   health_.end_exchange(wait, longest_between_tries);
   parking_.wait_on(wait);
+}
+
+// A pop of no tasks is refused for the same reasons as any other, but it needs no free job, and a
+// lost reply costs no task.
+void PlainSource::send_probes() {
+  for (const Queue& queue : queues_) {
+    if (health_.is_well(&queue) || !health_.may_try(&queue) || probes_.contains(&queue)) continue;
+    probes_[&queue] = client_.send(Command("RPOP").key(queue.name()).add(0).repeatable());
+  }
 }
 
 void PlainSource::send_return() {
@@ -125,8 +145,7 @@ void PlainSource::receive_return() {
   Return& last = returns_.back();
   const Queue* queue = last.batch->queue;
   const std::optional<Error> error = std::exchange(last.request, nullptr)->error;
-  error ? health_.note_failure(queue, *error) : health_.note_claim_answer(queue);
-  is_outdated_ = true;
+  note_answer(queue, error);
   // After a lost reply the tasks may be back already, and a second copy would repeat them.
   const bool gives_up = error && is_closed_ && health_.is_given_up(queue);
   if (error && error->fault() != Fault::reply_lost && !gives_up) return;
@@ -138,17 +157,12 @@ void PlainSource::receive_return() {
 // Pops from the first queue that may have tasks, and asks about the queues behind it in the same
 // exchange. So finding a task takes at most two round trips, however many queues there are.
 void PlainSource::send_pops(const Demand& demand) {
-  const bool is_single = queues_.size() == 1;
-  if (!is_single && (!pops_.empty() || !popped_.empty())) return;
+  if (queues_.size() > 1 && (!pops_.empty() || !popped_.empty())) return;
   if (std::exchange(is_outdated_, false)) forget_contents();
   bool has_popped = false;
   for (const Queue* queue : turns_.order()) {
-    const bool is_well = health_.is_well(queue);
-    const Content content = is_well ? contents_[queue] : Content::unknown;
-    if (content == Content::none || !health_.may_try(queue) ||
-        (!is_well && is_single && !pops_.empty())) {
-      continue;
-    }
+    const Content content = contents_[queue];
+    if (content == Content::none || !health_.is_well(queue)) continue;
     if (std::exchange(has_popped, true)) {
       if (content == Content::unknown) {
         pops_.push_back({queue, 0, client_.send(Command("TYPE").key(queue->name()).repeatable())});
@@ -167,7 +181,7 @@ void PlainSource::send_pops(const Demand& demand) {
       pop.key(queue->name());
       if (size > 1) pop.add(size);
       pops_.push_back({queue, size, client_.send(std::move(pop))});
-      if (size < demand.batch_size || turns_.is_weighted() || !is_well) break;
+      if (size < demand.batch_size || turns_.is_weighted()) break;
     }
   }
 }

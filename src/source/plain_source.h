@@ -41,10 +41,12 @@ class PlainSource final : public Source {
 
   enum class Content { unknown, none, some };
 
+  void note_answer(const Queue* queue, const std::optional<Error>& error);
   void receive_pop(const Pop& pop);
   void receive_wake_up(Parking::WakeUp wake_up);
   void receive_return();
   void send_return();
+  void send_probes();
   void send_pops(const Demand& demand);
   void park();
   void forget_contents();
@@ -59,6 +61,7 @@ class PlainSource final : public Source {
   BatchSize size_;
   std::map<const Queue*, Content> contents_;
   std::list<Pop> pops_;
+  std::map<const Queue*, redis::RequestPtr> probes_;
   std::deque<BatchPtr> popped_;  // Not yet taken, earliest first.
   std::deque<Return> returns_;   // Earliest first, so they are sent from the back.
   bool is_outdated_ = true;      // Time has passed since contents_ was learnt.

@@ -48,8 +48,10 @@ void Readiness::note_report(const Queue* queue, ClaimNumber claim, const queue::
   known.has_retry = status.has_retry;
   known.has_expired_lease = status.has_expired_lease;
 
+  // A claim lists no leases for a queue that has tasks to give.
+  const bool has_leases = listed_leases && (status.state != State::open || status.waiting == 0);
   // Marking a lease changes its end too, and that is no sign of life.
-  if (!listed_leases || status.has_expired_lease) {
+  if (!has_leases || status.has_expired_lease) {
     known.silent_holds.reset();
   } else if (!known.silent_holds) {
     known.silent_holds = status.leases;
@@ -64,7 +66,7 @@ void Readiness::note_report(const Queue* queue, ClaimNumber claim, const queue::
   Duration pause =
       std::min({lease_, status.next_due.value_or(lease_),
                 cannot_subscribe ? between_looks_without_subscription : longest_between_looks});
-  const bool watches_holds = listed_leases && (!known.silent_holds || !known.silent_holds->empty());
+  const bool watches_holds = has_leases && (!known.silent_holds || !known.silent_holds->empty());
   if (watches_holds || status.state == State::locked) {
     pause = std::min(pause, between_looks_at_holds);
   }

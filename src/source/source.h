@@ -26,6 +26,7 @@ struct Batch {
   std::vector<std::string_view> tasks{};
   std::vector<queue::History> histories{};  // Empty if no task has had an attempt.
   redis::Reply storage{};                   // What the tasks point into.
+  bool is_cancelled = false;                // By `purge --running` or `requeue --running`.
 
   // Takes the tasks from a reply that is an array of them.
   void fill(redis::Reply reply) {

@@ -65,6 +65,49 @@ TEST_F(Age, IsRightWithNoConsumerWhoeverTakesTheTasks) {
   expect_age_since(third);
 }
 
+TEST_F(Age, OutlastsWhatOthersDoBehindAndAheadOfTheOldestTask) {
+  const double first = push("tq push q old");
+  pass(100s);
+  for (const char* script : {
+           "redis config set maxmemory 1; ! tq push q refused; redis config set maxmemory 0",
+           "redis rpush q urgent",
+           "tq push q new",
+           "for i in 1 2; do yes | head -n 20000 | tq push q & done; wait",
+       }) {
+    SCOPED_TRACE(script);
+    out(script);
+    expect_age_since(first);
+  }
+}
+
+TEST_F(Age, OutlastsAPurgeThatRenumbersThousandsOfMarks) {
+  out("seq 9000 | xargs redis-cli -u $TQ_URL lpush q");
+  const double first = seconds() - 9000;
+  out(R"sh(seq 9000 | awk -v now="$(redis time | head -n 1)" '
+    { printf "zadd tq:arrivals:{q}:q %.0f %.0f000000:\n", 1e12 + $1, now - 9000 + $1 - 1 }
+    END { print "zadd tq:arrivals:{q}:q -9000 waiting" }' | redis)sh");
+  expect_age_since(first);
+  out("tq purge -y q --match 5");
+  EXPECT_NEAR(age().value_or(0), seconds() - first, 10);
+}
+
+TEST_F(Age, IsNotInheritedAfterAPurge) {
+  for (const std::string task : {"b", "c"}) {
+    out("tq purge -y q; tq push q a b c; tq purge -y q --task " + task);
+    pass(100s);
+    out("redis rpop q 2; redis lpush q fresh");
+    EXPECT_FALSE(age()) << task;
+  }
+}
+
+TEST_F(Age, OfAnotherClientsTasksIsCountedWhileTheBreakerIsOpen) {
+  const auto watch = start("tq push q a; exec tq watch q --lease 1h --breaker 1 -- false");
+  comes_to_print("counts q", "0 0 0 1\n");
+  const double pushed = push("seq 100 | xargs redis-cli -u $TQ_URL lpush q");
+  await("an age", [&] { return age().has_value(); });
+  expect_age_since(pushed);
+}
+
 TEST_F(Age, OfAnotherClientsTasksIsKnownOnlyWhileAConsumerLives) {
   out("redis lpush q a b");
   EXPECT_FALSE(age());
@@ -99,10 +142,10 @@ TEST_F(Age, IsNeverTooHigh) {
                         "tq push --delay 20s q " + tasks,
                         "redis lpush q " + tasks,
                         "redis rpop q " + some,
-                        "redis rpop q " + some + "; redis lpush q " + tasks,
+                        cat("redis rpop q ", some, "; redis lpush q ", tasks),
                         "tq pop q -n " + some,
-                        "tq watch q -t 1ms -n 2 --retries 1 --backoff 15s -- sh -c '[ $TQ_ATTEMPT "
-                        "= 1 ] && kill $PPID; false'",
+                        cat("tq watch q -t 1ms -n 2 --retries 1 --backoff 15s -- ",
+                            "sh -c '[ $TQ_ATTEMPT = 1 ] && kill $PPID; false'"),
                         "tq watch q -t 1ms -n 1 --lease 200ms -- sh -c 'kill -KILL $PPID'",
                         "tq watch q -t 1ms -n 1 -- false",
                         "tq requeue q",

@@ -66,6 +66,28 @@ TEST_F(Midway, PeekMissesNoTaskWhileOthersPushAndPop) {
   prints("awk '$1 <= 40000 && ++seen[$1] == 2' shown | wc -l", "40000\n");
 }
 
+TEST_F(Midway, PeekDoesNotStartAgainAfterAPurgeAtTheHead) {
+  out("seq 120000 | tq push q");
+  const auto peek = stall("peek -a q", "\r\n29999\r\n");
+  out("tq purge -y -n 1 q");
+  proxy_.inject_at("\r\n29999\r\n", Proxy::Fault::cut);
+  proxy_.heal();
+  EXPECT_TRUE(peek->wait().out.ends_with(sequence(2, 120000)));
+  EXPECT_TRUE(proxy_.is_armed());
+}
+
+TEST_F(Midway, ManyUrgentTasksWaitForAPurgeAndThenComeFirst) {
+  out("seq 100000 | tq push q");
+  const auto purge = stall("purge -y q --match 100000", "EVALSHA");
+  const std::uint64_t commands = server_.info("total_commands_processed");
+  const auto push = start("seq 200001 200600 | tq push --front q");
+  await("the push", [&] { return server_.info("total_commands_processed") > commands + 100; });
+  proxy_.heal();
+  expect(purge->wait(), 0, "purged 1 ");
+  expect(push->wait(), 0);
+  prints("tq pop -n 601 q", sequence(200001, 200600) + "1\n");
+}
+
 TEST_F(Midway, APurgeThatIsKilledLosesNoTaskAndKeepsTheOrder) {
   out("seq 100000 | tq push q");
   stall("purge -y q --match 100000", "EVALSHA")->stop(SIGKILL);
@@ -126,7 +148,7 @@ TEST_P(Anywhere, DamageNamesItsQueueAndSparesTheOthers) {
     for (const std::string queues : {"hi lo", "lo hi"}) {
       out("tq push hi a b; redis " + damage);
       for (const std::string command : {"peek ", "watch --drain "}) {
-        const Result result = sh("tq " + command + queues);
+        const Result result = sh(cat("tq ", command, queues));
         expect(result, 3, "'lo'");
         EXPECT_EQ(result.out, "a\nb\n") << command << queues;
       }

@@ -95,7 +95,7 @@ TEST_P(Anywhere, ALargeTaskFailsOnlyAsAnArgument) {
 TEST_F(Standalone, ACommandStartsClean) {
   const std::string signals = "grep -E 'Sig(Blk|Ign)' /proc/self/status";
   for (const std::string ignore : {"", "trap '' INT QUIT PIPE HUP; "}) {
-    prints(ignore + "tq push q a; tq watch q -n 1 -- " + signals, out(ignore + signals));
+    prints(cat(ignore, "tq push q a; tq watch q -n 1 -- ", signals), out(ignore + signals));
   }
   prints("tq push q a; trap '' CHLD; exec tq watch q -n 1 -- echo {}", "a\n");
   prints("tq push q a; tq watch q -n 1 -- ls /proc/self/fd 7</dev/null", "0\n1\n2\n3\n");

@@ -256,6 +256,42 @@ TEST_F(LivingConsumer, KeepsItsTasksThroughADownloadThatOutlastsTheLease) {
 }
 
 // The consumer has connected, and any further lookup of its server's name will hang.
+TEST_F(LivingConsumer, GivesUpATaskThatWasRecoveredDuringItsDownload) {
+  Proxy proxy(server_.port());
+  proxy.set_speed(0s, 1'000'000);
+  const auto frozen = start(cat("head -c 5000000 /dev/zero | tq push q --file -; exec tq -u ",
+                                proxy.url(), " watch q --drain --lease 1s -- sleep 1000"));
+  comes_to_print("counts q", "0 1 0 0\n");
+  frozen->signal(SIGSTOP);
+  out("tq watch q --drain --lease 1s -- true");
+  frozen->signal(SIGCONT);
+  expect(frozen->wait(), 0);
+  prints("counts q", "0 0 0 0\n");
+}
+
+TEST_F(LivingConsumer, KeepsItsTaskWhenNoSentinelIsLeft) {
+  Monitored monitored(0);
+  use(monitored.primary());
+  const auto holder =
+      start_holder(cat("exec tq -u ", monitored.url(), " watch q --lease 1s -- sh job"));
+  for (Server& sentinel : monitored.sentinels) sentinel.kill();
+  Server& primary = monitored.servers.front();
+  primary.call({"CLIENT", "PAUSE", "700", "WRITE"});
+  await("a renewal", [&] { return primary.info("blocked_clients") > 0; });
+  primary.call({"CLIENT", "KILL", "TYPE", "normal"});
+  expect_nothing_to_take();
+  finish(*holder);
+}
+
+TEST_F(LivingConsumer, DrainsADeadOnesTaskAlsoUnderARate) {
+  const auto dead = start_holder("exec tq watch q --lease 3s -- sh job");
+  dead->stop(SIGKILL);
+  const auto drain = start("tq push q a b; exec tq watch q --drain --rate 1/s -- echo {}");
+  await("the first task", [&] { return drain->out() == "a\n"; });
+  out("redis rpop q");
+  EXPECT_TRUE(drain->wait().out.ends_with("long\n"));
+}
+
 class HungLookup : public LivingConsumer {
  protected:
   void SetUp() override {
@@ -325,6 +361,17 @@ TEST_F(PartOfACluster, ASilentNodeHoldsUpNoOtherQueue) {
 }
 
 // The command freezes the server as it starts, and tq would wait an hour for an answer.
+TEST_F(PartOfACluster, WaitingForASilentNodeTakesNoProcessorTime) {
+  Cluster cluster(false);
+  use(cluster.primary_of("low"));
+  const auto holder =
+      start_holder("exec tq watch high -j 2 --lease 1s --connect-timeout 3s -- sh job", "high");
+  cluster.primary_of("high").signal(SIGSTOP);
+  comes_to_log(*holder, "trying again");
+  const std::string ticks = out(cat("awk '{ print $14 + $15 }' /proc/", holder->pid(), "/stat"));
+  EXPECT_LT(std::stoi(ticks), 30);
+}
+
 class SilentServer : public Standalone {
  protected:
   std::unique_ptr<Process> start_watch(const std::string& options) {

@@ -40,6 +40,32 @@ TEST_F(Standalone, ASilentServerTimesOut) {
   }
 }
 
+TEST_F(Standalone, PopGivesUpOnAServerThatHasDied) {
+  const auto pop = start("tq pop q --wait --connect-timeout 500ms");
+  await("the wait", [&] { return server_.info("blocked_clients") > 0; });
+  server_.kill();
+  expect(pop->wait(), 3, "cannot connect");
+}
+
+TEST_F(Standalone, PopNamesTheQueueThatItPassesOver) {
+  const Result pop =
+      sh("tq push hi a; tq push lo b; redis set 'tq:leases:{hi}:hi' x >&2; tq pop hi lo");
+  expect(pop, 0, "hi is not served");
+  EXPECT_EQ(pop.out, "b\n");
+}
+
+TEST_F(Standalone, ABusyPlainConsumerComesBackToAQueueThatWasRefused) {
+  const auto watch = start(
+      "seq 1000 | tq push lo; "
+      "exec tq watch --at-most-once hi lo -- sh -c 'echo $TQ_TASK; sleep 0.3'");
+  await("a task", [&] { return !watch->out().empty(); });
+  out("redis set hi x");
+  comes_to_log(*watch, "hi is not served");
+  out("redis del hi; tq push hi urgent");
+  await("the urgent task", [&] { return contains(watch->out(), "urgent"); });
+  EXPECT_LT(occurrences(watch->out(), "\n"), 30U);
+}
+
 TEST_F(Shell, ARestartIsRiddenOutAndLoggedOnce) {
   Server server("appendonly yes\nappendfsync always");
   use(server);

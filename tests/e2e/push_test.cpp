@@ -95,6 +95,15 @@ TEST_F(Standalone, StdinIsLeftAloneInALoop) {
          sequence(1, 3));
 }
 
+TEST_F(Standalone, AUniqueSearchDoesNotCopyHiddenLargeTasksAllAtOnce) {
+  out(R"sh(seq 40000 | tq push q
+    for i in $(seq 120); do head -c 1000000 /dev/zero | tr '\0' x; echo; done | tq push q
+    seq 40001 72000 | tq push q)sh");
+  const std::uint64_t before = server_.info("used_memory_peak");
+  fails("tq push q -v --unique $(seq 72000 72099) 1", 0, "pushed 99 ");
+  EXPECT_LT(server_.info("used_memory_peak") - before, 90'000'000U);
+}
+
 TEST_F(Standalone, ProgressShowsOnlyOnATerminal) {
   const std::string slow_push = "for i in 1 2 3 4 5 6 7 8; do echo $i; sleep 0.1; done | tq push q";
   EXPECT_EQ(sh(slow_push).err, "");

@@ -77,6 +77,16 @@ TEST_F(Terminal, CommandsThatPromptGetTheirAnswersInTurn) {
   EXPECT_FALSE(contains(screen(), "secret"));
 }
 
+TEST_F(Terminal, ProgressDoesNotEraseAPrompt) {
+  // The prompt has to outlast several redraws before the command says that it is ready.
+  write_file(path("ask"), R"sh(exec </dev/tty >/dev/tty
+    stty sane; printf 'Continue? '; sleep 0.6; printf '(y/n)'; read -r answer)sh");
+  type("tq push q a; tq watch q --drain --progress -- sh ask {}");
+  comes_to_show("Continue? (y/n)");
+  type("y");
+  comes_to_show("1 done and 0 failed");
+}
+
 TEST_F(Terminal, APromptInTheBackgroundFailsWithTheReason) {
   write_asker();
   type("tq push q a; tq watch q --drain -- sh ask {} &");

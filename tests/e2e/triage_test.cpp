@@ -100,6 +100,24 @@ TEST_P(Anywhere, ARunningTaskCanBeCancelledOrStartedAgain) {
   EXPECT_EQ(keys(), "");
 }
 
+TEST_F(Standalone, TheLogSaysThatATaskWasCancelled) {
+  const auto watch = start("tq push q a; exec tq watch q --drain --log log -- sleep 1000");
+  comes_to_print("counts q", "0 1 0 0\n");
+  out("tq purge -y --running q");
+  watch->wait();
+  EXPECT_TRUE(contains(file("log"), R"("outcome":"cancelled")")) << file("log");
+}
+
+TEST_P(Anywhere, EveryRequeueWorksOnAFullServer) {
+  fails("seq 5000 | tq push q; tq watch q --drain --persistent --batch 500 -- sh -c 'cat >&3'", 1,
+        "");
+  out("tq push r last; tq push w a1 b1 a2 b2");
+  on_every_node({"CONFIG", "SET", "maxmemory", "1"});
+  prints("tq requeue q --to r --front; counts q; tq pop -a r",
+         "0 0 0 0\n" + sequence(1, 5000) + "last\n");
+  prints("tq requeue w --waiting --match a; tq pop -a w", "b1\nb2\na1\na2\n");
+}
+
 TEST_F(Standalone, ACancelledTaskOfADeadConsumerDoesNotComeBack) {
   const auto watch = start("tq push q a; exec tq watch q --lease 2s -- sleep 1000");
   comes_to_print("counts q", "0 1 0 0\n");

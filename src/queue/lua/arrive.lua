@@ -3,4 +3,7 @@
 -- uses: arrivals
 -- KEYS: those keys. ARGV: tasks pushed at the back, tasks pushed at the front, the size of the last.
 
-count_arrivals(queue_at(0), tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]) > LARGEST_FINGERPRINTED)
+local q = queue_at(0)
+-- This write changes nothing. A full server refuses it, as it will have refused the push.
+call('ZADD', q.arrivals, 'XX', '0', '')
+count_arrivals(q, tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]) > LARGEST_FINGERPRINTED)

@@ -1,6 +1,7 @@
 -- One step of a search for a few tasks in a queue's list, from the newest task to the oldest. A
 -- push meanwhile makes it look at some tasks twice, and hides none.
 -- keys: list
+-- uses: sizes
 -- KEYS: that key. ARGV: how many of the newest tasks have been searched, then the tasks to find.
 -- Returns {how many have now been searched, or -1 at the end; the tasks that were found}.
 
@@ -20,14 +21,14 @@ end
 -- Each LRANGE walks to its start, so the steps are as large as the size of the tasks allows.
 local is_wanted, bytes, first = {}, 0, searched
 for i = 2, #ARGV do is_wanted[ARGV[i]] = true end
-local size = 16
-while searched < math.min(length, first + 100000) and bytes < MOST_BYTES do
+local size, largest = 16, even_task_size(list, length) > 0 and 10000 or 64
+while searched < math.min(length, first + math.min(100000, 100 * largest)) and bytes < MOST_BYTES do
   local tasks = call('LRANGE', list, digits(searched), digits(searched + size - 1))
   for i = 1, #tasks do
     if is_wanted[tasks[i]] then found[#found + 1], is_wanted[tasks[i]] = tasks[i], nil end
     bytes = bytes + #tasks[i]
   end
   searched = searched + #tasks
-  size = math.ceil(math.min(size * 8, 10000, MOST_BYTES * (searched - first) / (bytes + 1)))
+  size = math.ceil(math.min(size * 8, largest, MOST_BYTES * (searched - first) / (bytes + 1)))
 end
 return {searched, found}

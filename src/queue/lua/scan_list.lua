@@ -20,26 +20,32 @@ local TASKS_PER_STEP, MOST_MARKS = 25000, 2000
 local function count_pushed_to_front()
   local head = call('HGET', q.notes, 'head')
   if not head or head == '' then return 0 end
-  for index = 1, math.min(call('LLEN', q.list), 500) do
-    if fingerprint(q, -index) == head then return index - 1 end
+  for index = 1, math.min(call('LLEN', q.list), MOST_COMPARED + 1) do
+    if fingerprint(q.list, -index) == head then return index - 1 end
   end
   return 0
 end
 
--- Renumbers the arrivals after tasks have gone from these distances from the newest one.
+-- Renumbers the arrivals after tasks have gone from these distances from the newest one. If that
+-- affects too many marks, some are dropped evenly, and their tasks seem a little younger.
 local function forget_arrivals(distances)
   local count, mark, time = last_mark(q)
   if not mark then return end
   call('ZADD', q.arrivals, 'XX', 'INCR', digits(#distances), 'waiting')
-  local marks = call('ZRANGEBYSCORE', q.arrivals, digits(count - distances[1]), '+inf', 'WITHSCORES', 'LIMIT', '0', digits(MOST_MARKS))
-  if #marks == 2 * MOST_MARKS then return end
-  local gone = 0
-  for i = 1, #marks, 2 do
-    while gone < #distances and count - distances[gone + 1] <= tonumber(marks[i + 1]) do gone = gone + 1 end
-    call('ZREM', q.arrivals, marks[i])
-    -- The task that was newest may have gone, so its fingerprint goes too.
-    call('ZADD', q.arrivals, digits(marks[i + 1] - gone), marks[i] == mark and digits(time) .. ':' or marks[i])
+  local first = digits(count - distances[1])
+  local affected = call('ZCOUNT', q.arrivals, first, '+inf')
+  local renumbered, gone = {}, #distances
+  for rank = 1, affected, math.ceil(affected / MOST_MARKS) do
+    local member, score = unpack(call('ZRANGE', q.arrivals, digits(-rank), digits(-rank), 'WITHSCORES'))
+    while count - distances[gone] > tonumber(score) do gone = gone - 1 end
+    if rank == 1 and distances[#distances] == 0 then
+      member = digits(time) .. ':' .. fingerprint(aside, -1)
+    end
+    renumbered[#renumbered + 1] = digits(score - gone)
+    renumbered[#renumbered + 1] = member
   end
+  call('ZREMRANGEBYSCORE', q.arrivals, first, '+inf')
+  call_with_all('ZADD', q.arrivals, renumbered)
 end
 
 ignore_maxmemory(q)
@@ -75,8 +81,8 @@ if #chosen > 0 then
   for i = 1, call('EXISTS', q.history) == 1 and #chosen or 0 do pop_history(q, chosen[i]) end
   forget_arrivals(distances)
 end
--- This tells a `peek` under way that places in the list have changed.
-if #chosen > 0 or #kept > 0 then add_to_counter(q, 'rearranged', '1') end
+-- This tells a `peek` under way that places in the list have changed, as they do not in a pop.
+if #kept > 0 or owner then add_to_counter(q, 'rearranged', '1') end
 
 local state = 'scanning'
 if #chosen == limit or looked_at == length or looked_at >= most_looked_at then
@@ -86,6 +92,6 @@ if state == 'done' then
   end_hold(q, aside)
   count_arrivals(q, 0, 0)
 elseif #kept > 0 or owner then
-  call('HSET', q.notes, 'head', fingerprint(q, -1), 'aside', digits(call('LLEN', aside)))
+  call('HSET', q.notes, 'head', fingerprint(q.list, -1), 'aside', digits(call('LLEN', aside)))
 end
 return {state, #chosen, looked_at, length}

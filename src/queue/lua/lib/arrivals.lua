@@ -7,9 +7,12 @@
 local FIRST_ARRIVAL = 1000000000000
 local LARGEST_FINGERPRINTED = 1048576
 
--- Identifies the task at this distance from the newest. A very large one gets ''.
-local function fingerprint(q, index)
-  local task = call('LINDEX', q.list, digits(index))
+-- A task is looked for by its fingerprint at no more than this many places in a row.
+local MOST_COMPARED = 500
+
+-- Identifies the task at this index of a list. A very large one gets ''.
+local function fingerprint(list, index)
+  local task = call('LINDEX', list, digits(index))
   if not task or #task > LARGEST_FINGERPRINTED then return '' end
   return string.sub(redis.sha1hex(#task .. string.sub(task, 1, 512) .. string.sub(task, -512)), 1, 12)
 end
@@ -22,19 +25,22 @@ local function last_mark(q)
   return tonumber(last[2]), last[1], tonumber(time), newest
 end
 
--- Returns how many of `length` waiting tasks have arrived since the last mark, of which `pushed`
--- are known of. If other clients both push and pop, the length hides that, so the task that was
--- newest is looked for. In doubt the number is too high, which makes the age too low.
+-- Of `length` waiting tasks, returns how many have come since the last mark: at the back, where
+-- `pushed` are known of, and at the head. If other clients both push and pop, the length hides
+-- that, so the task that was newest is looked for. In doubt, all the tasks count as new.
 local function uncounted_arrivals(q, length, pushed, newest)
-  if not newest then return length end
+  if not newest then return length, 0 end
   local growth = math.max(0, length + (tonumber(call('ZSCORE', q.arrivals, 'waiting')) or 0))
-  local least = math.max(growth, pushed)
-  if newest == '' or least >= length or fingerprint(q, least) == newest then return least end
-  if growth < least and fingerprint(q, growth) == newest then return growth end
-  for index = least + 1, math.min(length - 1, least + 500) do
-    if fingerprint(q, index) == newest then return index end
+  local likely = math.max(growth, pushed)
+  if newest == '' or likely >= length then return likely, 0 end
+  local function find(first, last)
+    for index = first, math.min(last, first + MOST_COMPARED) do
+      if fingerprint(q.list, index) == newest then return index end
+    end
   end
-  return length
+  local back = find(likely, likely) or find(growth, growth) or find(likely + 1, length - 1)
+               or find(pushed, likely - 1) or length
+  return back, math.max(0, growth - back)
 end
 
 -- Call this after adding `back` tasks at the back and `front` at the head, or with none to count
@@ -50,13 +56,15 @@ local function count_arrivals(q, back, front, is_large)
   elseif not is_locked then
     -- Marks of tasks that have left go first, or the tasks at the head would seem to be those.
     if length <= front then front = 0 end
-    arrived = uncounted_arrivals(q, length - front, back, is_large and '' or newest)
+    local also_front
+    arrived, also_front = uncounted_arrivals(q, length - front, back, is_large and '' or newest)
+    front = front + also_front
     call('ZREMRANGEBYSCORE', q.arrivals, digits(FIRST_ARRIVAL), digits(count + arrived - length + front))
   end
   if arrived > 0 then
     local now = server_time()
     if mark and now >= time and now < time + SECOND then call('ZREM', q.arrivals, mark) else time = now end
-    call('ZADD', q.arrivals, digits(count + arrived), digits(time) .. ':' .. (is_large and '' or fingerprint(q, 0)))
+    call('ZADD', q.arrivals, digits(count + arrived), digits(time) .. ':' .. (is_large and '' or fingerprint(q.list, 0)))
   end
   -- While the queue is locked, some of its tasks are outside the list.
   if is_locked then
