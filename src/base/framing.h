@@ -1,5 +1,5 @@
 // How tasks are told apart in a stream of bytes, and how one is written into such a stream.
-// Invariant: one task never reads as two.
+// One task is never written so that it reads as two.
 #pragma once
 
 #include <string>
@@ -26,7 +26,7 @@ class Framer {
   [[nodiscard]] bool append(std::string& out, std::string_view task,
                             std::string_view json_fields = {}) const;
 
-  // Why append refused a task, and the way out.
+  // Explains why append refused a task, and which option would print it.
   [[nodiscard]] std::string_view refusal() const;
 
  private:

@@ -10,7 +10,7 @@
 namespace tq {
 namespace {
 
-// The same position in each: a byte, and the letter of its two-character escape.
+// These two pair each byte that has a two-character escape with the letter of that escape.
 constexpr std::string_view escaped_bytes = "\"\\\n\r\t\b\f";
 constexpr std::string_view escape_letters = "\"\\nrtbf";
 
@@ -36,7 +36,7 @@ std::size_t verbatim_length(std::string_view text) {
   return length;
 }
 
-// False, with `out` half written, if the text is not UTF-8.
+// Returns false, with `out` half written, if the text is not UTF-8.
 bool append_escaped(std::string& out, std::string_view text) {
   while (true) {
     const std::size_t length = verbatim_length(text);

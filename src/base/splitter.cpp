@@ -76,7 +76,7 @@ std::optional<std::string_view> Splitter::next_record() {
   return record;
 }
 
-// Runs on unfinished records too, so that endless or binary input is refused early.
+// This runs on unfinished records too, so that endless or binary input is refused early.
 void Splitter::check(std::string_view record, std::size_t unchecked_from) const {
   constexpr std::size_t mark_and_return = byte_order_mark.size() + 1;
   if (record.size() >

@@ -43,10 +43,10 @@ class Splitter {
   void check(std::string_view record, std::size_t unchecked_from) const;
 
   Framing framing_;
-  // Grown by realloc, which moves a large block without copying or touching it.
+  // The buffer is grown by realloc, which moves a large block without copying or touching it.
   std::unique_ptr<char, decltype(&std::free)> buffer_{nullptr, std::free};
   std::size_t capacity_ = 0;
-  std::size_t start_ = 0;     // Of the record being read.
+  std::size_t start_ = 0;     // Where the record being read starts.
   std::size_t searched_ = 0;  // Bytes of that record known to hold no separator.
   std::size_t end_ = 0;
   std::uint64_t position_ = 0;

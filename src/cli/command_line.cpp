@@ -4,8 +4,6 @@
 #include <array>
 
 #include "base/error.h"
-#include "cli/complete.h"
-#include "cli/help.h"
 
 namespace tq::cli {
 

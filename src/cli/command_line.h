@@ -1,4 +1,4 @@
-// From the words of a command line to a subcommand with its options declared, and on to its result.
+// Finds the subcommand that a command line names, and runs, explains or completes it.
 #pragma once
 
 #include "cli/subcommand.h"
@@ -21,6 +21,12 @@ struct CommandLine {
   bool wants_help = false;
   bool wants_version = false;
 };
+
+std::string help_for(const CommandLine& line);
+
+// For a command line up to the cursor, prints `files`, `commands` or `words`, and after `words` one
+// candidate a line, with a tab and a description. It takes at most a second, and starts no server.
+Exit complete(std::string_view line_so_far);
 
 Exit run(std::vector<std::string_view> words);
 

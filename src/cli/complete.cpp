@@ -1,5 +1,4 @@
-#include "cli/complete.h"
-
+// The completion scripts call this, so that they hold no list of their own to fall out of date.
 #include <unistd.h>
 
 #include <algorithm>

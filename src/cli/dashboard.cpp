@@ -46,7 +46,7 @@ void Dashboard::record(std::vector<queue::Counts> rows, Time time) {
   rows_ = std::move(rows);
 }
 
-// Scaled from zero, so that a small change in a long queue looks small.
+// The scale starts at zero, so that a small change in a long queue looks small.
 std::string Dashboard::sparkline(const Samples& samples, std::size_t cells) {
   static constexpr std::array<std::string_view, 8> bars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const auto first = samples.end() - static_cast<std::ptrdiff_t>(std::min(cells, samples.size()));

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "cli/queue_selection.h"
 #include "cli/report.h"
 
 namespace tq::cli {
@@ -34,5 +35,8 @@ class Dashboard {
   std::vector<queue::Counts> rows_;
   std::map<std::string, Samples> samples_;
 };
+
+// Keeps a dashboard on the terminal until q or a signal, and leaves the terminal as it was.
+void show_live(redis::Client& client, QueueSelection& queues);
 
 }  // namespace tq::cli

@@ -1,8 +1,8 @@
-#include "cli/help.h"
-
+// The text of --help.
 #include <utility>
 
 #include "base/text.h"
+#include "cli/command_line.h"
 
 namespace tq::cli {
 namespace {

@@ -1,5 +1,4 @@
-#include "cli/live.h"
-
+// The terminal's side of `stats --live`: its modes, its keys and the redrawing.
 #include <termios.h>
 #include <unistd.h>
 
@@ -44,7 +43,8 @@ void paint(const Dashboard& dashboard, const std::string& trouble) {
   for (const std::string& line : lines) {
     frame += cat(&line == lines.data() ? "" : "\n", "\x1b[K", line);
   }
-  // From the next line, as erasing from the cursor would take a full line's last cell with it.
+  // Erasing starts on the next line, as erasing from the cursor would take a full line's last cell
+  // with it.
   os::print(frame + (lines.size() < height ? "\n\x1b[J" : ""));
 }
 

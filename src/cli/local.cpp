@@ -21,7 +21,7 @@ class Local final : public Action {
     if (words[0] == "stop") {
       stop(server);
     } else {
-      // Started, because another client could not start it.
+      // This starts the server, because the client that gets the URL could not.
       redis::Settings settings;
       settings.url = redis::parse_url("local");
       redis::Client(settings).call(redis::Command("PING"));
@@ -31,7 +31,8 @@ class Local final : public Action {
   }
 
  private:
-  // Over the socket, since a pid from a file may be another process's by now.
+  // The server is stopped through its socket, since a pid from a file may be another process's by
+  // now.
   static void stop(const os::LocalServer& server) {
     const Time deadline = now() + 30s;
     for (bool was_asked = false; server.is_running(); std::this_thread::sleep_for(2ms)) {

@@ -21,7 +21,7 @@ queue::Queue only_queue(std::span<const std::string_view> names);
 enum class Suspect {
   nothing,
   globs,     // The name is a pattern.
-  operands,  // That, or a name after the first is a count, a path or a placeholder.
+  operands,  // It is a pattern, or a name after the first is a count, a path or a placeholder.
   programs,  // Any of those, or a name after the first is a program.
 };
 

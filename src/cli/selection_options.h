@@ -6,7 +6,7 @@
 
 namespace tq::cli {
 
-// The selection's state is the default. It must outlive the grammar.
+// The selection comes with the subcommand's default state, and must outlive the grammar.
 void declare_selection(Grammar& grammar, queue::Selection& selection);
 
 // Throws Fault::usage if the options do not fit together.

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/backoff.h"
-#include "cli/live.h"
+#include "cli/dashboard.h"
 #include "cli/queue_names.h"
 #include "cli/report.h"
 #include "cli/subcommand.h"

@@ -9,7 +9,7 @@
 
 namespace tq::cli {
 
-// The others come from an Error's fault.
+// The other exit statuses come from an Error's fault.
 enum class Exit { done = 0, no = 1 };
 
 struct Invocation {

@@ -20,7 +20,7 @@ namespace {
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
   setsid();
-  prctl(PR_SET_NAME, "task-guard");  // Out of the way of `pkill -KILL tq`.
+  prctl(PR_SET_NAME, "task-guard");  // `pkill -KILL tq` must not match this name.
   dup2(lifeline.get(), STDIN_FILENO);
   closefrom(STDOUT_FILENO);
   wait_for(STDIN_FILENO, POLLIN, never);

@@ -62,7 +62,7 @@ class Outlet {
   std::size_t original_size_ = 0;
   std::string_view bytes_;
   std::size_t written_ = 0;
-  std::size_t read_ = 0;  // Known to have left the pipe.
+  std::size_t read_ = 0;  // How many bytes are known to have left the pipe.
   bool hurried_ = false;
   bool was_reset_ = false;
   bool locked_ = false;

@@ -52,7 +52,7 @@ void sleep_for(Duration duration) {
   const timespec timeout{duration / 1s, static_cast<long>(duration % 1s / 1ns)};
   const int number = sigtimedwait(&set, nullptr, &timeout);
   if (number < 0) return;
-  static_cast<void>(raise(number));  // Pending again, for whoever catches this.
+  static_cast<void>(raise(number));  // This makes it pending again, for the caller.
   throw Error(Fault::interrupted, "interrupted");
 }
 

@@ -150,7 +150,7 @@ Fd connect_to_path(const std::string& path, Duration timeout) {
     if (!file) return {};
   }
   (file ? cat("/proc/self/fd/", file.get()) : path).copy(to.sun_path, sizeof to.sun_path - 1);
-  // Blocking, because a non-blocking Unix socket gives up at once when the backlog is full.
+  // This blocks, because a non-blocking Unix socket gives up at once when the backlog is full.
   Fd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const timeval limit{timeout / 1s, timeout % 1s / 1us};
   setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);

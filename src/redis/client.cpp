@@ -11,7 +11,8 @@ namespace {
 
 constexpr int most_redirections = 5;
 
-// In timeouts. By default that is 30 s, twice what a cluster takes to give a node up.
+// A failover is awaited for this many timeouts. By default that is 30 s, twice what a cluster takes
+// to give a node up.
 constexpr int failover_patience = 6;
 
 constexpr Duration longest_silence = 1s;

@@ -12,7 +12,7 @@
 namespace tq::redis {
 
 struct Redirection {
-  bool permanent;  // MOVED, not ASK.
+  bool permanent;  // This is true for MOVED, and false for ASK.
   Slot slot;
   os::Address to;
 };

@@ -73,8 +73,8 @@ class Command {
   void add_one(Duration duration) { add_one(duration.count()); }
 
   std::string wire_;
-  std::vector<std::size_t> starts_;  // Of each command after the first.
-  std::size_t arguments_ = 0;        // Of the last command, whose count is still to be written.
+  std::vector<std::size_t> starts_;  // Where each command after the first starts.
+  std::size_t arguments_ = 0;        // How many the last command has. That is written at its end.
   std::string route_;
   const Script* script_ = nullptr;
   Duration blocking_time_{};

@@ -117,7 +117,7 @@ class Connection {
   std::string gathered_;      // Copies of small requests, for one write.
   RequestPtr large_;          // A large request is written without a copy.
   std::string_view writing_;  // What is left of one of those two.
-  std::uint64_t queued_ = 0;  // Bytes, as is written_.
+  std::uint64_t queued_ = 0;  // This and written_ count bytes.
   std::uint64_t written_ = 0;
 
   std::vector<RequestPtr> finished_;

@@ -1,4 +1,4 @@
-// The one place that turns a server's error reply into a fault and a way out.
+// The one place that turns a server's error reply into an Error, with advice.
 #pragma once
 
 #include <string_view>

@@ -19,7 +19,7 @@ class Sentinels {
 
   void wait_on(os::Wait& wait);
 
-  // True if primary has something to take in.
+  // True if a sentinel has sent something that the next call of primary() should read.
   [[nodiscard]] bool has_news(const os::Wait& wait) const {
     return (asking_ && asking_->is_done()) || (subscription_ && subscription_->is_readable(wait));
   }

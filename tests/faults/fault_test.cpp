@@ -176,7 +176,7 @@ TEST_F(Faults, TheCheckerSeesWhatAtMostOnceLoses) {
 TEST(Checker, SeesEachKindOfHarm) {
   Ledger ledger;
   for (const char* task : {"first", "second", "lost", "moved"}) ledger.confirm("q", task);
-  ledger.doubt("q", "unknown");
+  ledger.note_uncertain("q", "unknown");
   for (const char* task : {"second", "first", "first", "unknown"}) ledger.find("q", task);
   ledger.find("r", "moved");
   const Audit audit = ledger.audit();

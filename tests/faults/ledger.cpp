@@ -18,7 +18,7 @@ Audit Ledger::audit(const std::string& only_queue) const {
   for (const auto& [queue, entries] : queues_) {
     if (!only_queue.empty() && queue != only_queue) continue;
     for (const auto& [task, entry] : entries) {
-      const std::size_t sent = entry.confirmed + entry.doubted;
+      const std::size_t sent = entry.confirmed + entry.uncertain;
       audit.confirmed += entry.confirmed;
       audit.lost += entry.confirmed - std::min(entry.confirmed, entry.found);
       (sent == 0 ? audit.moved : audit.repeated) += entry.found - std::min(entry.found, sent);

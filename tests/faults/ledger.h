@@ -26,7 +26,9 @@ class Ledger {
   }
 
   // It may be there or not: a push could not tell whether it arrived, or a purge may delete it.
-  void doubt(const std::string& queue, const std::string& task) { ++queues_[queue][task].doubted; }
+  void note_uncertain(const std::string& queue, const std::string& task) {
+    ++queues_[queue][task].uncertain;
+  }
 
   // Call this in the order in which the queue's tasks were served.
   void find(const std::string& queue, const std::string& task);
@@ -39,7 +41,7 @@ class Ledger {
  private:
   struct Entry {
     std::size_t confirmed = 0;
-    std::size_t doubted = 0;
+    std::size_t uncertain = 0;
     std::size_t found = 0;
     std::size_t blamed = 0;
     std::size_t position = 0;

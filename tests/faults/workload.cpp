@@ -205,7 +205,7 @@ void Workload::finish_oldest_client() {
       ledger_.confirm(home_of(client.queue, task), task);
       ++confirmed_;
     } else {
-      ledger_.doubt(home_of(client.queue, task), task);
+      ledger_.note_uncertain(home_of(client.queue, task), task);
     }
   }
 }
