@@ -37,7 +37,7 @@ std::function<void()> ConsumerOptions::ask_for_commands(redis::Client& client,
 ConsumerOptions::Totals ConsumerOptions::consume(redis::Client& client, const queue::Queues& queues,
                                                  const MakeSink& make_sink) const {
   consume::Console console;
-  consume::Journal totals(journal, console);
+  consume::Journal run_journal(journal, console);
   const std::unique_ptr<consume::Sink> sink = make_sink(console);
   source::Turns turns(queues, weights);
   std::unique_ptr<source::Source> source;
@@ -49,8 +49,9 @@ ConsumerOptions::Totals ConsumerOptions::consume(redis::Client& client, const qu
     source = std::make_unique<source::LeasedSource>(client, queues, std::move(turns), terms,
                                                     rides_out_outages);
   }
-  const std::optional<int> signal = consume::run(client, *source, *sink, console, totals, plan);
-  return {totals.done(), totals.failed(), signal};
+  const std::optional<int> signal =
+      consume::run(client, *source, *sink, console, run_journal, plan);
+  return {run_journal.done(), run_journal.failed(), signal};
 }
 
 }  // namespace tq::cli

@@ -103,14 +103,15 @@ class Watch final : public Action {
     }
     const queue::Queues queues = queues_named(invocation.operands.words);
     check(invocation.grammar, command.has_value(), queues.size());
-    const bool is_a_run =
+    const bool has_fixed_end =
         options_.plan.until == Plan::Until::drained || invocation.grammar.given("--count");
     options_.rides_out_outages = true;
     options_.terms.role = releases_only_ ? Role::releaser : Role::consumer;
     options_.terms.use = command ? queue::Use::run : queue::Use::pass;
     options_.terms.drains = options_.plan.until == Plan::Until::drained;
     options_.journal.shows_progress = shows_progress_ && isatty(STDERR_FILENO) == 1;
-    options_.journal.shows_summary = is_a_run && !releases_only_ && os::may_draw_on(STDERR_FILENO);
+    options_.journal.shows_summary =
+        has_fixed_end && !releases_only_ && os::may_draw_on(STDERR_FILENO);
     const ConsumerOptions::MakeSink make_sink = choose_sink(invocation);
 
     redis::Client client(invocation.server.settings());
@@ -124,14 +125,14 @@ class Watch final : public Action {
     const ConsumerOptions::Totals totals = options_.consume(client, queues, make_sink);
     if (totals.signal == SIGTERM) return Exit::done;
     if (totals.signal) os::die_of(*totals.signal);
-    if (totals.done + totals.failed == 0 && is_a_run) {
+    if (totals.done + totals.failed == 0 && has_fixed_end) {
       explain_nothing_found(client, queues, queue::State::waiting);
     }
     if (totals.failed >= options_.plan.max_failures) {
       say(cat("stopped, because ", counted(totals.failed, "task"), " failed; see --max-failures"));
       return Exit::no;
     }
-    return is_a_run && totals.failed > 0 ? Exit::no : Exit::done;
+    return has_fixed_end && totals.failed > 0 ? Exit::no : Exit::done;
   }
 
  private:
@@ -191,9 +192,15 @@ class Watch final : public Action {
                   "add --no-replace");
     }
     format.alone = format.terminal = false;
-    const consume::JobRules rules{program,     jobs_,  task_timeout_,
-                                  persistent_, format, batch_,
-                                  groups_,     tags_,  options_.journal.shows_progress};
+    const consume::JobRules rules{.program = program,
+                                  .jobs = jobs_,
+                                  .task_timeout = task_timeout_,
+                                  .is_persistent = persistent_,
+                                  .format = format,
+                                  .batch = batch_,
+                                  .groups_output = groups_,
+                                  .tags_output = tags_,
+                                  .shows_progress = options_.journal.shows_progress};
     return [rules](consume::Console& console) { return consume::make_job_pool(rules, console); };
   }
 

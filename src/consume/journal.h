@@ -21,7 +21,7 @@ class Journal {
 
   // The result's retries must have been decided.
   void note(const BatchResult& result);
-  void note_failed_elsewhere(std::uint64_t tasks) { failed_ += tasks; }
+  void note_failed_in_recovery(std::uint64_t tasks) { failed_ += tasks; }
 
   // `left` is about how many tasks are still to do.
   void show_progress(std::uint64_t left, os::Wait& wait);

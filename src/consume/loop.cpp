@@ -16,6 +16,7 @@ constexpr Duration signal_echo = 2ms;
 
 // At the end, a server or an output that is silent gets this long beyond a few round trips.
 constexpr Duration last_wait = 1s;
+constexpr int round_trips_to_leave = 5;
 
 // One more death would fail a task in this batch, so no other may start and share the blame.
 bool is_on_last_chance(const source::Batch& batch) {
@@ -66,7 +67,7 @@ class Loop {
     const source::Events events = source_.receive();
     for (const std::string& message : events.messages) console_.say(message);
     for (const std::string& hold : events.revoked) sink_.interrupt(hold);
-    journal_.note_failed_elsewhere(events.failed);
+    journal_.note_failed_in_recovery(events.failed);
     sink_.advance(wait_);
     take_results();
   }
@@ -164,7 +165,8 @@ class Loop {
     const source::Status status = source_.status();
     backlog_ = status.backlog;
     if (!error_) error_ = sink_.events().error ? sink_.events().error : journal_.error();
-    if (state_ == State::serving && (must_stop() || status.is_hopeless || has_run_out(status))) {
+    if (state_ == State::serving &&
+        (must_stop() || status.has_no_queue_left || has_run_out(status))) {
       // A queue that could not be served makes a run incomplete, even if the others are empty.
       if (!must_stop()) error_ = status.error;
       sink_.wind_down();
@@ -199,8 +201,9 @@ class Loop {
 
   void enter(State state) {
     state_ = state;
-    state_deadline_ =
-        state == State::leaving ? now() + last_wait + 5 * client_.round_trip() : never;
+    state_deadline_ = state == State::leaving
+                          ? now() + last_wait + round_trips_to_leave * client_.round_trip()
+                          : never;
   }
 
   // Only a task that would be lost or repeated is worth the rest of the grace.

@@ -10,6 +10,8 @@
 namespace tq::consume {
 namespace {
 
+constexpr Duration pause_after_shortage = 1s;
+
 constexpr Duration reminder_after = 5s;
 
 // A worker that has closed descriptor 3 is usually about to end, and gets this long to do so.
@@ -104,7 +106,7 @@ class WorkerJob final : public Job {
     launch_at_ = never;
     if (!try_launch()) {
       context_.note_failed_start();
-      if (context_.shortage) launch_at_ = now() + 1s;
+      if (context_.shortage) launch_at_ = now() + pause_after_shortage;
       return;
     }
     os::set_nonblocking(input_);

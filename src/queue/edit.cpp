@@ -202,8 +202,8 @@ void carry(redis::Client& client, const Queue& queue, Selection& selection, cons
   }
 }
 
-// Marks the selected holds with `request`, and returns them. A hold is stopped as a whole, so
-// nothing is changed if a selected task shares its hold with others.
+// Writes `request` into the notes of the selected holds, and returns the holds. A hold is stopped
+// as a whole, so nothing is changed if a selected task shares its hold with others.
 std::vector<std::string> cancel(redis::Client& client, const Queue& queue,
                                 const Selection& selection, std::string_view request) {
   std::map<std::string, std::string> chosen;  // Each hold's first selected task.
@@ -226,13 +226,13 @@ std::vector<std::string> cancel(redis::Client& client, const Queue& queue,
         sizes[hold] > 1 ? cat(" has it in a batch of ", sizes[hold]) : " runs a tq older than 2.0",
         "; stop that consumer, and the task will be waiting");
   }
-  std::map<std::string, redis::RequestPtr> marks;
+  std::map<std::string, redis::RequestPtr> calls;
   for (const auto& [hold, task] : chosen) {
-    marks[hold] = client.send(queue.run(scripts::cancel, hold).add(request));
+    calls[hold] = client.send(queue.run(scripts::cancel, hold).add(request));
   }
   std::vector<std::string> holds;
-  for (auto& [hold, mark] : marks) {
-    if (!client.receive(mark).text.empty()) holds.push_back(hold);
+  for (auto& [hold, call] : calls) {
+    if (!client.receive(call).text.empty()) holds.push_back(hold);
   }
   return holds;
 }

@@ -94,7 +94,8 @@ class Identity {
   // HOST:PID
   [[nodiscard]] const std::string& name() const { return name_; }
 
-  // The member of a queue's consumers, which the name of each hold contains in two parts.
+  // Returns SUFFIX:HOST:PID, which stands for this process in a queue's consumers. recover.lua
+  // rebuilds it from a hold's name.
   [[nodiscard]] std::string listing() const;
 
   // Each id is unique anywhere, and sorts after the one before.

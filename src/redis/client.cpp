@@ -16,6 +16,7 @@ constexpr int most_redirections = 5;
 constexpr int failover_patience = 6;
 
 constexpr Duration longest_silence = 1s;
+constexpr int round_trips_to_stall = 4;
 
 }  // namespace
 
@@ -29,7 +30,8 @@ RequestPtr Client::send(Command command, Route route) {
   if (sentinels_) {
     unrouted_.push_back(request);
   } else {
-    dispatch_to(request->route.node.value_or(slots_.node_for(request->command.route())), request);
+    dispatch_to(request->route.node.value_or(slots_.node_for(request->command.first_key())),
+                request);
   }
   return request;
 }
@@ -118,7 +120,7 @@ void Client::examine(const Link& link, RequestPtr request) {
   } else if (text.starts_with("NOSCRIPT") && request->command.include_source()) {
     dispatch_to(link.node(), std::move(request));
   } else {
-    fail(*request, refusal(text, request->command.route()));
+    fail(*request, refusal(text, request->command.first_key()));
   }
 }
 
@@ -204,7 +206,7 @@ Time Client::stalls_at(std::string_view key) const {
   const os::Address& node = slots_.node_for(key);
   for (const Link& link : links_) {
     if (link.lane() != main_lane || link.node() != node || link.is_idle()) continue;
-    return link.silent_since() + longest_silence + 4 * round_trip();
+    return link.silent_since() + longest_silence + round_trips_to_stall * round_trip();
   }
   return never;
 }

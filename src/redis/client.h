@@ -1,5 +1,6 @@
 // Sends each request to the right server: standalone, behind sentinels, or in a cluster. Each node
-// answers or fails by itself. A request is sent again only if it certainly did not run.
+// answers or fails by itself. A request is sent again only if it certainly did not run, or if it is
+// repeatable and the caller uses receive or call.
 //
 // A loop uses send, wait_on and advance, and looks at each request's is_done. Other callers use
 // receive or call, which block.
@@ -30,8 +31,8 @@ class Client {
   // Blocks until the request is done.
   void await(const RequestPtr& request);
 
-  // Awaits the request and returns its reply. During an outage, it sends a request that did not
-  // run again, for as long as patience_for says.
+  // Awaits the request and returns its reply. During an outage, it sends the request again if it
+  // did not run or is repeatable, for as long as patience_for says.
   Reply receive(RequestPtr& request);
   Reply call(Command command, Route route = {});
 

@@ -15,7 +15,7 @@ Command::Command(const Script& script, std::size_t keys) : script_(&script) {
 }
 
 Command& Command::key(std::string_view name) {
-  if (route_.empty()) route_ = name;
+  if (first_key_.empty()) first_key_ = name;
   return add(name);
 }
 
@@ -38,7 +38,7 @@ Command Command::part(std::size_t index) const {
   Command command = Command("");
   command.wire_ = wire_.substr(starts_.at(index - 1), starts_.at(index) - starts_.at(index - 1));
   command.arguments_ = 0;
-  command.route_ = route_;
+  command.first_key_ = first_key_;
   return command;
 }
 

@@ -49,6 +49,7 @@ class Command {
   Command& may_block_for(Duration time);
 
   // The sender copes with a lost reply, so an idle connection need not be tested first.
+  // Client::receive sends such a command again, so use that only if a second run is harmless.
   Command& repeatable();
 
   // Sends the script's source in place of its hash. False if there is no script, or it does so
@@ -62,7 +63,7 @@ class Command {
 
   [[nodiscard]] std::size_t size() const { return wire_.size(); }
   [[nodiscard]] std::size_t replies() const { return starts_.size() + 1; }
-  [[nodiscard]] const std::string& route() const { return route_; }
+  [[nodiscard]] const std::string& first_key() const { return first_key_; }
   [[nodiscard]] const Script* script() const { return script_; }
   [[nodiscard]] Duration blocking_time() const { return blocking_time_; }
   [[nodiscard]] bool is_repeatable() const { return is_repeatable_; }
@@ -75,7 +76,7 @@ class Command {
   std::string wire_;
   std::vector<std::size_t> starts_;  // Where each command after the first starts.
   std::size_t arguments_ = 0;        // How many the last command has. That is written at its end.
-  std::string route_;
+  std::string first_key_;
   const Script* script_ = nullptr;
   Duration blocking_time_{};
   bool is_repeatable_ = false;

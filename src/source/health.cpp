@@ -100,7 +100,7 @@ void Health::describe(Status& status) const {
   if (troubles_.empty()) return;
   status.error = troubles_.begin()->second.error;
   status.is_blocked = any_down();
-  status.is_hopeless = troubles_.size() == queue_count_ && !any_down();
+  status.has_no_queue_left = troubles_.size() == queue_count_ && !any_down();
 }
 
 }  // namespace tq::source

@@ -1,5 +1,5 @@
 // Which queues can be served. A queue is down during an outage of its server or its cluster slot,
-// and refused while the server rejects requests for it, as it does if its keys are damaged. Each
+// and given up if the server refuses its requests or an outage outlasts the client's patience. Each
 // queue fails and recovers by itself, so one does not hold up the others.
 #pragma once
 
@@ -44,7 +44,7 @@ class Health {
   // When the last outage ended, if there has been one.
   [[nodiscard]] std::optional<Time> back_since() const { return back_since_; }
 
-  // Sets the status's error and is_hopeless.
+  // Sets the status's error and has_no_queue_left.
   void describe(Status& status) const;
 
  private:

@@ -61,7 +61,7 @@ void HoldTable::end(Settlement settlement) {
   hold.stage = Stage::ended;
   hold.handled = settlement.handled;
   hold.failures = std::move(settlement.failures);
-  // Until the server has confirmed anything else, these tasks may be the only copy.
+  // Tasks that failed or go back stay in memory, in case the server has lost its copy.
   if (hold.is_all_done()) hold.batch.reset();
   if (hold.handled < hold.size) put_back_unstarted();
 }

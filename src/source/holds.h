@@ -1,6 +1,6 @@
 // The table of this consumer's holds. A hold is the server's copy of the tasks of one claim. Its
-// key is never used again, so a settlement can be repeated safely, and putting back a hold that
-// was never made does no harm. The table itself talks to no server.
+// key is never used for another claim, so a settlement can be repeated safely, and putting back a
+// hold that was never made does no harm. The table itself talks to no server.
 //
 //   asked -> claimed -> running -> ended -> (removed, once the server has confirmed the end)
 //     |         |                    ^
@@ -26,8 +26,8 @@ struct Hold {
   struct Place {
     const Queue* queue;
     std::string key;
-    // The queue's count of recovered holds, from before this one can have been among them.
-    std::uint64_t recoveries = 0;
+    // This was the queue's count of recovered holds when the hold was asked for or last renewed.
+    std::uint64_t recovered_count = 0;
   };
 
   Stage stage = Stage::asked;
@@ -41,9 +41,9 @@ struct Hold {
 
   std::size_t handled = 0;
   std::vector<Failure> failures{};
-  bool may_be_settled = false;  // The reply to a settlement was lost.
-  bool is_forgotten = false;    // The server has lost its data, so the hold must be made again.
-  bool is_revoked = false;      // The loop has been told to stop its tasks.
+  bool may_be_settled = false;   // The reply to a settlement was lost.
+  bool needs_restoring = false;  // The server has lost its data, so the hold must be made again.
+  bool is_revoked = false;       // The loop has been told to stop its tasks.
 
   [[nodiscard]] const Queue* queue() const { return places.front().queue; }
   [[nodiscard]] const std::string& key() const { return places.front().key; }
@@ -65,7 +65,7 @@ class HoldTable {
   // These return null if there is none.
   Hold* find_asked(std::uint64_t claim);
   Hold* find(std::string_view key);
-  Hold* find_all_done(const Group& queues);  // It has ended, and no request is on its way.
+  Hold* find_all_done(const Group& queues);  // The hold that it finds has no request on its way.
 
   // The server has made the hold at this one of its places.
   static void note_claimed(Hold& hold, std::size_t place, std::size_t size, std::uint64_t order);

@@ -91,7 +91,8 @@ void LeasedSource::receive_failure(const Claim& claim, Hold* hold, const Error& 
   }
   // After a first CROSSSLOT, the next exchange asks about each slot by itself.
   if (error.code() == Code::cross_slot && split_into_groups(claim.queues, true).size() > 1) return;
-  // The finished hold may be the cause, and then Leases blames only its queue.
+  // The hold that this claim was to finish may have caused the error. Leases gets the same error,
+  // and reports it for that hold's queue alone.
   if (claim.finishes_hold && !error.is_outage()) return;
   for (const Queue* queue : claim.queues) health_.note_failure(queue, error);
 }
@@ -224,9 +225,9 @@ bool LeasedSource::send_next_claim(const Demand& demand, Readiness::ClaimNumber 
     queues.push_back(*queue);
     expected += readiness_.expected_tasks(*queue);
   }
-  const bool is_news = std::ranges::any_of(
+  const bool has_outdated_queue = std::ranges::any_of(
       queues, [&](const Queue* queue) { return readiness_.needs_claim(queue); });
-  if (expected <= asked && !is_news) return false;
+  if (expected <= asked && !has_outdated_queue) return false;
 
   for (auto higher = groups.begin(); higher != target && !has_rate; ++higher) {
     if (!readiness_.was_asked_since(higher->front(), first_of_exchange)) {
@@ -253,7 +254,7 @@ void LeasedSource::send_looks(bool wants_tasks) {
     const bool is_due =
         health_.is_well(&queue)
             ? readiness_.needs_look(&queue) || (expects_none && readiness_.needs_claim(&queue))
-            : !is_closed_ && health_.may_try(&queue) && !readiness_.was_asked_since(&queue, 1);
+            : !is_closed_ && health_.may_try(&queue) && !readiness_.has_claim_on_its_way(&queue);
     if (is_due) due.push_back(&queue);
   }
   for (Group& group : split_into_groups(due, client_.has_slots())) {
@@ -279,7 +280,7 @@ LeasedSource::Claim& LeasedSource::send_claim(Group queues, std::size_t wanted, 
   for (const Queue* queue : wanted > 0 ? queues : Group{}) {
     places.push_back({queue,
                       keys.emplace_back(queue->hold_key(identity_.next_hold_name(terms_.use))),
-                      leases_.recoveries(queue)});
+                      leases_.recovered_count(queue)});
   }
   Hold* done = wanted > 0 ? holds_.find_all_done(queues) : nullptr;
   const auto finished =

@@ -45,8 +45,8 @@ class LeasedSource final : public Source {
     queue::ClaimRules rules;
     redis::RequestPtr request;
     bool finishes_hold;
-    // This look is at queues that outrank the claims of its exchange, up to this number. If it
-    // finds a task, those claims are put back.
+    // The claims numbered after this look and below this number are for queues of lower priority.
+    // If the look finds a task, their holds are put back.
     Readiness::ClaimNumber outranks_until = 0;
   };
 

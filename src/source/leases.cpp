@@ -16,6 +16,9 @@ namespace scripts = queue::scripts;
 constexpr Duration longest_between_renewals = 1s;
 constexpr Duration longest_between_idle_renewals = 5s;
 
+constexpr Duration no_retry{-1};
+constexpr int expired_score = 1;
+
 }  // namespace
 
 Leases::Leases(redis::Client& client, const Queues& queues, HoldTable& holds, Health& health,
@@ -60,7 +63,7 @@ void Leases::send(Attention attention, os::Wait& wait) {
     }
   }
   for (Hold& hold : holds_.all()) {
-    if (hold.is_forgotten && !hold.request && hold.batch && health_.may_try(hold.queue())) {
+    if (hold.needs_restoring && !hold.request && hold.batch && health_.may_try(hold.queue())) {
       restore(hold);
     }
   }
@@ -113,7 +116,7 @@ void Leases::renew(const Queue& queue, Attention attention) {
          ++next) {
       const auto [hold, key] = held[next];
       call.add(*key);
-      if (hold->stage != Stage::asked && !hold->is_forgotten) renewal.known_holds.insert(*key);
+      if (hold->stage != Stage::asked && !hold->needs_restoring) renewal.known_holds.insert(*key);
     }
     renewal.request = client_.send(std::move(call));
   } while (next < held.size());
@@ -124,17 +127,17 @@ void Leases::receive_renewal(Renewal& renewal) {
   const redis::Reply& reply = renewal.request->reply;
   PerQueue& state = of(renewal.queue);
   state.backlog = reply[0].count();
-  state.recoveries = reply[1].count();
+  state.recovered_count = reply[1].count();
   for (Hold& hold : holds_.all()) {
     if (!renewal.known_holds.contains(hold.key()) || hold.is_revoked) continue;
-    std::uint64_t& recoveries = hold.places.front().recoveries;
+    std::uint64_t& recovered_count = hold.places.front().recovered_count;
     if (std::ranges::find(reply[2].items, hold.key(), &redis::Value::text) ==
         reply[2].items.end()) {
-      recoveries = state.recoveries;
-    } else if (state.recoveries > recoveries) {
+      recovered_count = state.recovered_count;
+    } else if (state.recovered_count > recovered_count) {
       revoke(hold, "a lease ran out and its tasks were recovered; giving them up");
     } else if (hold.stage != Stage::ended) {
-      hold.is_forgotten = hold.has_tasks_here();
+      hold.needs_restoring = hold.has_tasks_here();
     }
   }
   for (const redis::Value& key : reply[3].items) {
@@ -171,7 +174,7 @@ void Leases::restore(Hold& hold) {
         .add(hold.key(), queue::format_histories(hold.batch->histories));
   }
   // Only a script knows the server's time, so the lease starts expired and is renewed at once.
-  command.then("ZADD").key(hold.queue()->key("leases")).add(1, hold.key());
+  command.then("ZADD").key(hold.queue()->key("leases")).add(expired_score, hold.key());
   hold.request = client_.send(std::move(command));
 }
 
@@ -186,7 +189,7 @@ void Leases::send_finishes() {
 void Leases::settle(Hold& hold) {
   std::string failures;
   for (const Failure& failure : hold.failures) {
-    failures += cat(failure.index, " ", failure.retry_in.value_or(Duration(-1)).count(), " ",
+    failures += cat(failure.index, " ", failure.retry_in.value_or(no_retry).count(), " ",
                     failure.reason.size(), " ", failure.reason);
   }
   hold.request = client_.send(
@@ -196,19 +199,19 @@ void Leases::settle(Hold& hold) {
 // Takes in the reply to a restoration or a settlement. Returns true if the hold is over.
 bool Leases::receive_settlement(Hold& hold) {
   const redis::RequestPtr request = std::move(hold.request);
-  // A claim that carried this hold named queues in several slots. The hold can go alone.
+  // The claim that was to finish this hold spanned several slots, so finish.lua is sent instead.
   if (request->error && request->error->code() == Code::cross_slot && hold.is_all_done()) {
     return false;
   }
   if (!succeeded(hold.queue(), *request)) {
-    if (request->error->fault() == Fault::reply_lost && !hold.is_forgotten) {
+    if (request->error->fault() == Fault::reply_lost && !hold.needs_restoring) {
       hold.may_be_settled = true;
     }
     const bool gives_up = is_closed_ && health_.is_given_up(hold.queue());
     if (gives_up && (hold.batch || hold.handled > 0)) has_lost_settlement_ = true;
     return gives_up;
   }
-  if (std::exchange(hold.is_forgotten, false)) {
+  if (std::exchange(hold.needs_restoring, false)) {
     of(hold.queue()).needs_renewal = true;
     return false;
   }
@@ -218,15 +221,16 @@ bool Leases::receive_settlement(Hold& hold) {
   if (reply[0].text != "missing") return reply[0].text != "more";
   // The hold is missing because it was recovered, because it has been settled already, or because
   // the server has lost its data. Only in the last case must it be made again.
-  const bool was_recovered = hold.is_revoked || reply[1].count() > hold.places.front().recoveries;
+  const bool was_recovered =
+      hold.is_revoked || reply[1].count() > hold.places.front().recovered_count;
   const bool was_settled = hold.may_be_settled && reply[2].integer == 1;
-  hold.is_forgotten = hold.batch && !was_recovered && !was_settled;
+  hold.needs_restoring = hold.batch && !was_recovered && !was_settled;
   if (was_recovered && !was_settled && !hold.failures.empty()) {
     events_.messages.push_back(cat(
         hold.queue()->name(),
         ": that failure does not count, because the lease had run out and the task was recovered"));
   }
-  return !hold.is_forgotten;
+  return !hold.needs_restoring;
 }
 
 bool Leases::succeeded(const Queue* queue, const redis::Request& request) {

@@ -20,11 +20,10 @@ class Leases {
 
   void receive();
 
-  // `waits_for_tasks` is true for a consumer that keeps watch over its queues even when it holds
-  // nothing.
+  // Sends the renewals, restorations, settlements and recoveries that are due.
   void send(Attention attention, os::Wait& wait);
 
-  // Finishes the holds that are all done and that no claim of this exchange has taken along.
+  // Sends finish.lua for each hold whose tasks are all done, unless a claim is finishing it.
   void send_finishes();
 
   // Notes a hold whose marked lease has run out. Holds must be noted latest first.
@@ -37,7 +36,9 @@ class Leases {
   [[nodiscard]] Duration renewal_interval() const;
 
   // The server's count of recovered holds, at the last renewal.
-  [[nodiscard]] std::uint64_t recoveries(const Queue* queue) { return of(queue).recoveries; }
+  [[nodiscard]] std::uint64_t recovered_count(const Queue* queue) {
+    return of(queue).recovered_count;
+  }
 
   [[nodiscard]] bool is_recovering() const { return !recoveries_.empty(); }
   [[nodiscard]] bool is_leaving() const;
@@ -47,7 +48,7 @@ class Leases {
  private:
   struct PerQueue {
     bool needs_renewal = false;
-    std::uint64_t recoveries = 0;
+    std::uint64_t recovered_count = 0;
     std::uint64_t backlog = 0;
   };
 

@@ -57,7 +57,7 @@ class Parking {
   const Queue* first_queue_;
   Events& events_;
   std::map<const Queue*, Spot> spots_;
-  std::map<const Queue*, int> lost_connections_;  // In a row.
+  std::map<const Queue*, int> lost_connections_;  // It counts each queue's losses in a row.
   Time no_connections_until_{};
   bool is_stopped_ = false;
 };

@@ -43,6 +43,9 @@ class Readiness {
   [[nodiscard]] bool needs_claim(const Queue* queue) const;
   [[nodiscard]] bool needs_look(const Queue* queue) const;
   [[nodiscard]] bool is_outdated(const Queue* queue) const;
+  [[nodiscard]] bool has_claim_on_its_way(const Queue* queue) const {
+    return of(queue).asked_by != 0;
+  }
   [[nodiscard]] bool was_asked_since(const Queue* queue, ClaimNumber claim) const {
     return of(queue).asked_by >= claim;
   }

@@ -26,7 +26,7 @@ struct Batch {
   std::vector<std::string_view> tasks{};
   std::vector<queue::History> histories{};  // Empty if no task has had an attempt.
   redis::Reply storage{};                   // What the tasks point into.
-  bool is_cancelled = false;                // By `purge --running` or `requeue --running`.
+  bool is_cancelled = false;                // A purge or a requeue has cancelled it.
 
   // Takes the tasks from a reply that is an array of them.
   void fill(redis::Reply reply) {
@@ -49,7 +49,8 @@ struct Failure {
   std::optional<Duration> retry_in{};  // The loop decides this.
 };
 
-// How a batch ended. The first `handled` tasks are done, but for the failures. The rest go back.
+// This says how a batch ended. Each of the first `handled` tasks is done unless `failures` lists
+// it. The other tasks are put back.
 struct Settlement {
   BatchPtr batch;
   std::size_t handled = 0;
@@ -80,17 +81,18 @@ struct Demand {
 // What the server's replies have brought that the loop must act on.
 struct Events {
   std::vector<std::string> messages;
-  std::vector<std::string> revoked;  // Holds whose tasks must be stopped.
-  std::size_t failed = 0;            // Tasks that became failed when this consumer recovered them.
+  // The tasks of these holds were cancelled or recovered, and must be stopped.
+  std::vector<std::string> revoked;
+  std::size_t failed = 0;  // Tasks that became failed when this consumer recovered them.
 };
 
 struct Status {
   bool is_empty = false;  // No queue that can be reached has a task to give.
   bool is_drained =
       false;  // No task is on its way back either, as a retry or from a dead consumer.
-  bool is_blocked = false;       // No task can come yet, because of an outage or a recovery.
-  bool is_hopeless = false;      // No queue can be served any more.
-  bool owes_settlement = false;  // The server has yet to hear how a batch ended.
+  bool is_blocked = false;         // No task can come yet, because of an outage or a recovery.
+  bool has_no_queue_left = false;  // No queue can be served any more.
+  bool owes_settlement = false;    // The server has yet to hear how a batch ended.
   bool may_get_tasks =
       false;                  // A request on its way may bring tasks that would be lost at an exit.
   bool is_closed = false;     // Nothing of this consumer is left on the server.
@@ -113,8 +115,9 @@ class Source {
 
   virtual void settle(Settlement settlement) = 0;
 
-  // Sends all that is due in one exchange: renewals, settlements, and claims for the demand.
-  // Claimed batches for which there is no demand are put back. It adds its next deadline to `wait`.
+  // Sends the renewals, settlements and claims that are due. The requests of one such call are an
+  // exchange. Claimed batches for which there is no demand are put back. It adds its next deadline
+  // to `wait`.
   virtual void send(const Demand& demand, os::Wait& wait) = 0;
 
   // Starts to leave the server. Every batch must have been settled.

@@ -17,9 +17,10 @@
 local wanted, lease, interval = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local may_mark, retry_rule, lists_leases = ARGV[4] == '1', ARGV[5], ARGV[6] == '1'
 local queue_count, now = math.floor(#KEYS / (QUEUE_KEYS + 1)), server_time()
-local reply = {0, 0, '', '', 0}
+local reply, RATE_WAIT = {0, 0, '', '', 0}, 5
 
-local MOST_RELEASED = 2000
+local MOST_SHORTENED, MOST_CHECKED = '100', '1000'
+local FEWEST_RELEASED, MOST_RELEASED = 16, 2000
 local FEWEST_FOR_SORT = 64
 
 local function queue_number(n)
@@ -30,7 +31,7 @@ end
 
 -- If the server's clock has stepped back, a dead consumer's lease would last that much longer.
 local function shorten_impossible_leases(q)
-  local leases = call('ZRANGEBYSCORE', q.leases, digits(now + lease + SECOND_CHANCE), '+inf', 'WITHSCORES', 'LIMIT', '0', '100')
+  local leases = call('ZRANGEBYSCORE', q.leases, digits(now + lease + SECOND_CHANCE), '+inf', 'WITHSCORES', 'LIMIT', '0', MOST_SHORTENED)
   for i = 1, #leases, 2 do
     local own_lease = select(4, read_hold_name(leases[i]))
     if own_lease and leases[i + 1] - now > own_lease + SECOND_CHANCE then
@@ -41,7 +42,7 @@ end
 
 -- Marks the leases that have expired, and notes in `q` the marked ones that have expired again.
 local function check_leases(q)
-  local leases = call('ZRANGEBYSCORE', q.leases, '-inf', digits(now + SECOND_CHANCE + 1), 'WITHSCORES', 'LIMIT', '0', '1000')
+  local leases = call('ZRANGEBYSCORE', q.leases, '-inf', digits(now + SECOND_CHANCE + 1), 'WITHSCORES', 'LIMIT', '0', MOST_CHECKED)
   local any_expired = q.due <= now
   q.due = math.huge
   for i = 1, #leases, 2 do
@@ -80,7 +81,7 @@ end
 
 -- A claim releases about as many tasks as it takes, so a long backlog does not slow any one claim.
 local function release_due(q)
-  local limit = wanted > 0 and math.min(math.max(2 * wanted, 16), MOST_RELEASED) or MOST_RELEASED
+  local limit = wanted > 0 and math.min(math.max(2 * wanted, FEWEST_RELEASED), MOST_RELEASED) or MOST_RELEASED
   local delayed = call('ZCOUNT', q.delayed, '-inf', digits(now))
   q.due_retries = call('ZCOUNT', q.retries, '-inf', digits(now))
   q.unreleased = delayed - release(q, q.delayed, 'LPUSH', math.min(delayed, limit))
@@ -99,7 +100,10 @@ local function note_next_due(q)
   if q.unreleased > 0 and wanted == 0 then q.due = now end
 end
 
--- Taking tasks. Each function returns how many it took, their history, and the last of them. -------
+-- Taking tasks ----------------------------------------------------------------------------------
+
+-- take_retries, take_by_copying and take_from_list return how many tasks they took, their history,
+-- and the task if they took only one.
 
 -- A task that may have killed a consumer ends its batch, so that the next ones share no blame.
 local function take_retries(q, most)
@@ -169,10 +173,10 @@ end
 
 local function rate_allows_start()
   for n = 1, queue_count do
-    reply[5] = math.max(reply[5], next_start(queue_number(n), now) - now)
+    reply[RATE_WAIT] = math.max(reply[RATE_WAIT], next_start(queue_number(n), now) - now)
   end
-  if reply[5] > 0 then return false end
-  for n = 1, queue_count do spend_turn(queue_number(n), now, interval) end
+  if reply[RATE_WAIT] > 0 then return false end
+  for n = 1, queue_count do count_start(queue_number(n), now, interval) end
   return true
 end
 
@@ -204,8 +208,8 @@ local function look_at(q, n)
   if first_lease then shorten_impossible_leases(q) end
   if q.due <= now + SECOND_CHANCE + 1 then check_leases(q) end
 
-  local is_unusual = call('EXISTS', q.inbox, q.retries, q.delayed, q.paused, q.history, q.notes) > 0
-  if is_unusual then
+  local has_other_keys = call('EXISTS', q.inbox, q.retries, q.delayed, q.paused, q.history, q.notes) > 0
+  if has_other_keys then
     restore_inbox(q)
     if not first_lease then call('DEL', q.notes) end
     if call('EXISTS', q.paused) == 1 then state = 'paused' end
@@ -217,7 +221,7 @@ local function look_at(q, n)
   local has_tasks = wanted > 0 and state == 'open' and q.length + q.due_retries > 0
   if has_tasks and #q.abandoned == 0 and (interval == 0 or rate_allows_start()) then
     take(q, n)
-  elseif is_unusual then
+  elseif has_other_keys then
     note_next_due(q)
     -- Any history that is left belongs to tasks that other clients took.
     if q.has_history and q.length == 0 and not first_lease then call('UNLINK', q.history) end

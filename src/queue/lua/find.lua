@@ -9,7 +9,8 @@ local list, searched, found = queue_at(0).list, tonumber(ARGV[1]), {}
 local length = call('LLEN', list)
 
 -- LPOS compares about 100 tasks a microsecond, but can start only at one of the list's ends.
-local reach = math.floor(3000000 / (#ARGV - 1))
+local MOST_COMPARISONS = 3000000
+local reach = math.floor(MOST_COMPARISONS / (#ARGV - 1))
 if searched == 0 or length - searched <= reach then
   local rank, most = searched == 0 and '1' or '-1', searched == 0 and reach or math.max(1, length - searched)
   for i = 2, #ARGV do

@@ -1,4 +1,4 @@
--- Takes a consumer off a queue's list, together with any that have died.
+-- Removes a consumer's listing from a queue's consumers, together with any that have expired.
 -- keys: consumers
 -- KEYS: that key. ARGV: the consumer's listing.
 

@@ -5,4 +5,4 @@
 
 local q = queue_at(0)
 ignore_maxmemory(q)
-spend_turn(q, server_time(), tonumber(ARGV[1]))
+count_start(q, server_time(), tonumber(ARGV[1]))

@@ -8,13 +8,13 @@
 --      or {'arrived', tasks}, which became waiting during the --unique search; nothing is pushed
 --      or {'unlocked'}, if the lock is no longer the caller's.
 
-local q, FIRST_TASK = queue_at(0), 7
+local q, FIRST_TASK, MOST_REPORTED = queue_at(0), 7, 25000
 local push_command, delay, limit, token = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 
 if token ~= '' then
   if call('LINDEX', q.unique, '0') ~= token then return {'unlocked'} end
   local arrived = call('LLEN', q.unique) - 1
-  if arrived > 0 then return {'arrived', call('RPOP', q.unique, digits(math.min(arrived, 25000)))} end
+  if arrived > 0 then return {'arrived', call('RPOP', q.unique, digits(math.min(arrived, MOST_REPORTED)))} end
 end
 
 local count, length = #ARGV - FIRST_TASK + 1, call('LLEN', q.list)

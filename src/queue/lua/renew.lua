@@ -8,9 +8,11 @@
 local q, now, listing = queue_at(0), server_time(), ARGV[2]
 local expiry, missing, cancelled = digits(now + ARGV[1]), {}, {}
 
+local MOST_CORRECTED = 5000
+
 -- Moves the first entries of a sorted set to an earlier time.
 local function bring_forward(key, by)
-  local entries = call('ZRANGE', key, '0', '4999', 'WITHSCORES')
+  local entries = call('ZRANGE', key, '0', digits(MOST_CORRECTED - 1), 'WITHSCORES')
   for i = 1, #entries, 2 do call('ZADD', key, digits(entries[i + 1] - by), entries[i]) end
 end
 

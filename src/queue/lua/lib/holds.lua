@@ -19,7 +19,7 @@ local function keep_as_failed(q, time, record)
   add_to_counter(q, 'failed', '1')
 end
 
--- Returns all but the first `keep` tasks to the head of the queue, in order. If given,
+-- Moves all but the first `keep` tasks to the head of the queue, in order. If given,
 -- amend(index, task, failures, deaths) returns a task's new count of deaths, or nothing if it has
 -- dealt with the task itself. Returns false if there are more than one call should move; the queue
 -- then stays locked until the hold ends.

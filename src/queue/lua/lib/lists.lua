@@ -54,7 +54,7 @@ local function make_waiting(q, push_command, tasks)
   call_with_all(push_command, q.list, tasks)
 end
 
--- Returns the tasks that woke consumers to the head of the queue.
+-- Moves the tasks that woke consumers from the inbox back to the head of the queue.
 local function restore_inbox(q)
   local tasks = call('LRANGE', q.inbox, '0', '-1')
   if #tasks == 0 then return end
