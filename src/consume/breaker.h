@@ -12,7 +12,10 @@ class Breaker {
   // With a limit of 0, it never opens.
   Breaker(std::uint64_t limit, Console& console) : limit_(limit), console_(console) {}
 
-  void note_success() {
+  // `started` is when the task was started. One that was under way before the failures began says
+  // nothing about their cause.
+  void note_success(Time started) {
+    if (failures_ > 0 && started < failing_since_) return;
     failures_ = 0;
     if (!opened_at_) return;
     console_.say(cat("a task has succeeded, so the breaker has closed after ",
@@ -21,8 +24,8 @@ class Breaker {
     next_trial_ = Time{};
   }
 
-  // `started` is when the task that failed was started.
   void note_failure(Time started) {
+    if (failures_ == 0) failing_since_ = started;
     if (limit_ == 0 || (!opened_at_ && ++failures_ < limit_)) return;
     if (!opened_at_) {
       console_.say(cat("the breaker has opened after ", counted(failures_, "failure"),
@@ -53,6 +56,7 @@ class Breaker {
   std::uint64_t limit_;
   Console& console_;
   std::uint64_t failures_ = 0;
+  Time failing_since_{};
   std::optional<Time> opened_at_;
   Duration pause_{};
   Time next_trial_{};

@@ -104,7 +104,9 @@ class Loop {
     source::Settlement& settlement = result.settlement;
     std::size_t next = 0;
     for (Failure& failure : settlement.failures) {
-      if (std::exchange(next, failure.index + 1) < failure.index) breaker_.note_success();
+      if (std::exchange(next, failure.index + 1) < failure.index) {
+        breaker_.note_success(result.started);
+      }
       if (failure.is_permanent) continue;
       breaker_.note_failure(result.started);
       const std::uint64_t failures = settlement.batch->history(failure.index).failures;
@@ -112,7 +114,7 @@ class Loop {
         failure.retry_in = Backoff(plan_.backoff, longest_backoff).after(failures);
       }
     }
-    if (next < settlement.handled) breaker_.note_success();
+    if (next < settlement.handled) breaker_.note_success(result.started);
     // Under --at-most-once, a task that may have had an effect cannot go back.
     for (; settlement.batch->hold.empty() && result.begun > 0; --result.begun) {
       settlement.failures.push_back({settlement.handled++, "it was handed over but not finished"});

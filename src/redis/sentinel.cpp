@@ -37,7 +37,8 @@ void Sentinels::accept_answer() {
     primary_ = answer.primary;
     subscription_ = std::move(answer.subscription);
     ask_at_ = now() + (subscription_ ? interval_with_subscription : interval_without_subscription);
-    std::ranges::rotate(sentinels_, std::ranges::find(sentinels_, answer.sentinel));
+    std::rotate(sentinels_.begin(), std::ranges::find(sentinels_, answer.sentinel),
+                sentinels_.end());
   } catch (const Error&) {
     // While no sentinel answers, the last primary is still the best guess.
     if (!primary_) throw;
@@ -46,7 +47,7 @@ void Sentinels::accept_answer() {
 }
 
 void Sentinels::note_failure() {
-  std::ranges::rotate(sentinels_, sentinels_.begin() + 1);
+  std::rotate(sentinels_.begin(), sentinels_.begin() + 1, sentinels_.end());
   ask_again();
 }
 

@@ -26,6 +26,17 @@ TEST_F(Standalone, TheBreakerSparesTheQueueDuringAnOutage) {
                                                          lines_of(file("failed")).size(), "\n")));
 }
 
+TEST_F(Standalone, ATaskThatStartedBeforeTheOutageDoesNotCloseTheBreaker) {
+  const auto watch = start(R"sh(
+    mkfifo go; seq 100 | tq push q
+    exec tq watch q -j 2 --breaker 3 -v -- sh -c '[ $1 = 1 ] && cat go' sh {}
+  )sh");
+  comes_to_log(*watch, "the breaker has opened");
+  out(": >go");
+  comes_to_log(*watch, "'5' failed");
+  EXPECT_FALSE(contains(watch->err(), "closed"));
+}
+
 TEST_F(Standalone, Exit65DoesNotOpenTheBreaker) {
   const Result result = sh("seq 10 | tq push q; tq watch q --drain --breaker 2 -- sh -c 'exit 65'");
   EXPECT_FALSE(contains(result.err, "breaker"));

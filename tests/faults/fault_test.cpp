@@ -47,7 +47,7 @@ class Faults : public Workload {
       if (!server_may_be_down_ && (blow == Blow::pause_everything || blow == Blow::step_clock)) {
         std::this_thread::sleep_until(last_jump_ + lease_);
       }
-      produce(tasks / faults + 1, link);
+      produce(tasks / std::max<std::size_t>(faults, 1) + 1, link);
       if (below(2) == 0) start_chore(link);
       let_work();
       deal(blow);
