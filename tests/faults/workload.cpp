@@ -265,14 +265,15 @@ Audit Workload::audit() {
   out("flock reader true");
   record_found(file("done"));
   // Every task that is not failed goes into its list, and plain RPOP then takes it. So a task that
-  // is left in one of tq's own keys counts as lost.
+  // is left in one of tq's own keys counts as lost. One call counts all the states, because a task
+  // whose lease ran out between two calls would be counted by neither.
   comes_to_print(R"sh(
     for queue in $QUEUES; do tq requeue $queue --delayed; done
     tq watch $QUEUES --release-only --drain
     tq pop $QUEUES --all --at-most-once --with-queue >>left || [ $? = 1 ]
-    for field in waiting running delayed; do tq stats $QUEUES --field $field; done
+    tq stats $QUEUES | awk 'NR > 1 { left += $2 + $3 + $4 } END { print left }'
   )sh",
-                 "0\n0\n0\n");
+                 "0\n");
   record_found(file("left"));
   record_failed();
   Audit audit = ledger_.audit();
