@@ -63,7 +63,8 @@ class ListReader {
                                   even_size_ > 0 ? BatchSize::most_tasks : largest_if_uneven);
     // The server walks to each window's start, so deep in a long list fewer windows are worth it.
     constexpr std::uint64_t deep = 1'500'000;
-    if (next_ > deep && even_size_ > 0 && depth() <= 4) size *= 3;
+    constexpr std::size_t deep_factor = 6;
+    if (next_ > deep && even_size_ > 0 && depth() <= 4) size *= deep_factor;
     const auto overlap =
         static_cast<std::size_t>(std::min<std::uint64_t>(1 + size / 32, next_ - first_));
     Command command("LRANGE");

@@ -6,4 +6,4 @@
 local q = queue_at(0)
 -- This write changes nothing. A full server refuses it, as it will have refused the push.
 call('ZADD', q.arrivals, 'XX', '0', '')
-count_arrivals(q, tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]) > LARGEST_FINGERPRINTED)
+count_arrivals(q, tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]))

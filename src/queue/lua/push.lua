@@ -27,7 +27,7 @@ end
 if count > 0 and delay < 0 then
   local last, to_front = FIRST_TASK + count - 1, push_command == 'RPUSH'
   call(push_command, q.list, unpack(ARGV, FIRST_TASK, last))
-  count_arrivals(q, to_front and 0 or count, to_front and count or 0, #ARGV[last] > LARGEST_FINGERPRINTED)
+  count_arrivals(q, to_front and 0 or count, to_front and count or 0, #ARGV[last])
 elseif count > 0 then
   local time, scores_and_records = server_time() + delay, {}
   local score, make_record = digits(time), record_maker(time, ARGV[5], 0, 0, ARGV[6], '')

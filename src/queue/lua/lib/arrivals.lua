@@ -5,7 +5,7 @@
 
 -- Arrivals are numbered from here, so that every mark sorts after "waiting".
 local FIRST_ARRIVAL = 1000000000000
-local LARGEST_FINGERPRINTED = 1048576
+local LARGEST_FINGERPRINTED, LARGEST_READ_AFTER_PUSH = 1048576, 16384
 
 -- A task is looked for by its fingerprint at no more than this many places in a row.
 local MOST_COMPARED = 500
@@ -44,8 +44,10 @@ local function uncounted_arrivals(q, length, pushed, newest)
 end
 
 -- Call this after adding `back` tasks at the back and `front` at the head, or with none to count
--- what other clients have added. `is_large` says not to read the newest task.
-local function count_arrivals(q, back, front, is_large)
+-- what other clients have added. `size` is that of the last task added, if it is known.
+local function count_arrivals(q, back, front, size)
+  -- Reading large tasks back would take longer than pushing them.
+  local is_large = (size or 0) > LARGEST_READ_AFTER_PUSH
   local length = call('LLEN', q.list) + call('LLEN', q.inbox)
   local is_locked = call('HGET', q.notes, 'lock')
   if length == 0 and not is_locked then return call('DEL', q.arrivals) end
