@@ -86,7 +86,8 @@ std::string short_reason(const Record& record) {
   std::string_view rest = record.reason;
   std::string text(take_until(rest, '\n'));
   if (!rest.empty()) text += '\n';
-  const std::size_t line_start = text.size();
+  // A persistent command's answer is a single line, which may name the task too.
+  const std::size_t line_start = rest.empty() ? 0 : text.size();
   text += rest.substr(rest.rfind('\n') + 1);
   const auto is_word = [&](std::size_t at) {
     return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;

@@ -88,6 +88,13 @@ TEST_F(Standalone, TheSummaryCountsLikeFailuresTogether) {
       "\"exit_status\":75}\n\"signal\":\"SIGKILL\"}\n");
 }
 
+TEST_F(Standalone, TheSummaryCountsLikeAnswersOfAWorkerTogether) {
+  fails(R"sh(tq push q ada@example.com bob@example.com
+    tq watch q --drain --persistent -- sh -c 'sed -u "s/$/ has no mailbox/" >&3')sh",
+        1, "");
+  prints("tq peek q --failed --summary", "2\t{} has no mailbox\n");
+}
+
 TEST_P(Anywhere, ARunningTaskCanBeCancelledOrStartedAgain) {
   const auto watch = start(
       "tq push q a b; exec tq watch q -j 2 --retries 5 -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT; echo "
