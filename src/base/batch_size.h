@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 
 #include "base/duration.h"
 
@@ -27,6 +28,14 @@ class BatchSize {
                                                     std::max(took, 1us));
     next_ = static_cast<std::size_t>(
         std::clamp<std::uint64_t>(std::min({growth * next_, by_bytes, by_time}), 1, most_tasks));
+  }
+
+  // As observe, for a batch whose time does not matter. `text_of` gives the bytes of an element.
+  template <typename Tasks, typename Projection = std::identity>
+  void observe_tasks(const Tasks& tasks, Projection text_of = {}) {
+    std::size_t bytes = 0;
+    for (const auto& task : tasks) bytes += std::invoke(text_of, task).size();
+    observe(tasks.size(), bytes);
   }
 
  private:

@@ -128,9 +128,7 @@ class Forwarder {
       if (tasks.items.size() != count) {
         throw Error(Fault::refused, "the move stalled until its lease ran out");
       }
-      std::size_t bytes = 0;
-      for (const redis::Value& task : tasks.items) bytes += task.text.size();
-      size_.observe(count, bytes);
+      size_.observe_tasks(tasks.items, &redis::Value::text);
       if (to_front) std::ranges::reverse(tasks.items);
       push(tasks.items);
       Command trim = queue_.run(scripts::forward, hold);

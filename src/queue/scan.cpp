@@ -32,9 +32,7 @@ class ListReader {
       const redis::Reply reply = client_.receive(window.request);
       const std::span<const redis::Value> items = reply.parts[0].items;
       is_last = items.size() < window.size;
-      std::size_t bytes = 0;
-      for (const redis::Value& item : items) bytes += item.text.size();
-      size_.observe(items.size(), bytes);
+      size_.observe_tasks(items, &redis::Value::text);
       if (!step(without_repeats(items, window, reply.parts[1].count()))) return false;
     }
     return true;

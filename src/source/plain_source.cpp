@@ -67,9 +67,7 @@ void PlainSource::receive_pop(const Pop& pop) {
     contents_[pop.queue] = Content::none;
     return;
   }
-  std::size_t bytes = 0;
-  for (const std::string_view task : batch->tasks) bytes += task.size();
-  size_.observe(batch->tasks.size(), bytes);
+  size_.observe_tasks(batch->tasks);
   popped_.push_back(std::move(batch));
 }
 
