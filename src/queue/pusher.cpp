@@ -142,8 +142,8 @@ void Pusher::send_request(Command command, std::size_t tasks, std::uint64_t last
   counts_.last_unknown_position = last_position;
 }
 
-// This goes right behind its batch, so that hardly ever does another client count the batch too.
-// Only the age of the tasks depends on it, so a refusal is ignored.
+// This is a command of its own, so that a user who may not run scripts can still push. Only the age
+// of the tasks depends on it, so a refusal is ignored.
 void Pusher::send_arrivals(std::size_t tasks) {
   if (arrivals_ && arrivals_->error && arrivals_->error->code() == Code::no_permission) return;
   const bool is_front = end_ == End::front;

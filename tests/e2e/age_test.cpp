@@ -80,6 +80,26 @@ TEST_F(Age, OutlastsWhatOthersDoBehindAndAheadOfTheOldestTask) {
   }
 }
 
+// The first push waits for a replica between its tasks and their count, and meanwhile another
+// client counts them. Neither kind of task here can be told from its neighbours.
+TEST_F(Age, CountsNoTaskTwice) {
+  const double first = push("tq push q old");
+  pass(100s);
+  const std::string blocked = "redis client list | awk -F '[= ]' '/flags=b/ { print $2 }'";
+  for (const std::string& task : Words{"same", std::string(20'000, 'x')}) {
+    set("TASK", task);
+    for (const std::string other : {"tq push q $TASK", "tq purge -y q --task none"}) {
+      SCOPED_TRACE(cat(other, ", with ", task.size(), " bytes"));
+      out("tq push q $TASK");
+      const auto slow = start("tq push --replicas 1 --connect-timeout 1m q $TASK $TASK");
+      await("a push that waits", [&] { return !out(blocked).empty(); });
+      out(other + "; redis client unblock $(" + blocked + ")");
+      slow->wait();
+      expect_age_since(first);
+    }
+  }
+}
+
 TEST_F(Age, OutlastsAPurgeThatRenumbersThousandsOfMarks) {
   out("seq 9000 | xargs redis-cli -u $TQ_URL lpush q");
   const double first = seconds() - 9000;

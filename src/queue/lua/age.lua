@@ -7,6 +7,6 @@
 local q = queue_at(0)
 local length = call('LLEN', q.list) + call('LLEN', q.inbox)
 local count, _, _, newest = last_mark(q)
-local back, front = uncounted_arrivals(q, length, 0, newest)
+local back, front = uncounted_arrivals(q, length, 0, 0, newest)
 local oldest = count + back - (length - front) + 1
 return call('ZRANGEBYSCORE', q.arrivals, digits(oldest), '+inf', 'LIMIT', '0', '1')

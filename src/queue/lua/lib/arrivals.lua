@@ -10,6 +10,11 @@ local LARGEST_FINGERPRINTED, LARGEST_READ_AFTER_PUSH = 1048576, 16384
 -- A task is looked for by its fingerprint at no more than this many places in a row.
 local MOST_COMPARED = 500
 
+-- A plain push is reported by the next command, and another client may count its tasks in between.
+-- So for this long, the members "unreported" and "unreported_at" keep, as negative scores, how many
+-- tasks were counted that no push had reported, and when.
+local REPORT_WINDOW = 10 * SECOND
+
 -- Identifies the task at this index of a list. A very large one gets ''.
 local function fingerprint(list, index)
   local task = call('LINDEX', list, digits(index))
@@ -25,21 +30,31 @@ local function last_mark(q)
   return tonumber(last[2]), last[1], tonumber(time), newest
 end
 
--- Of `length` waiting tasks, returns how many have come since the last mark: at the back, where
--- `pushed` are known of, and at the head. If other clients both push and pop, the length hides
--- that, so the task that was newest is looked for. In doubt, all the tasks count as new.
-local function uncounted_arrivals(q, length, pushed, newest)
+local function recently_unreported(q)
+  local time = call('ZSCORE', q.arrivals, 'unreported_at')
+  if not time then return 0 end
+  if math.abs(server_time() + time) < REPORT_WINDOW then return -call('ZSCORE', q.arrivals, 'unreported') end
+  call('ZREM', q.arrivals, 'unreported', 'unreported_at')
+  return 0
+end
+
+-- Of `length` waiting tasks, returns how many have come since the last mark: at the back, and at the
+-- head. `pushed` have been reported at the back, of which up to `unreported` are counted already. If
+-- other clients both push and pop, the length hides that, so the task that was newest is looked for.
+-- In doubt, all the tasks count as new.
+local function uncounted_arrivals(q, length, pushed, unreported, newest)
   if not newest then return length, 0 end
   local growth = math.max(0, length + (tonumber(call('ZSCORE', q.arrivals, 'waiting')) or 0))
-  local likely = math.max(growth, pushed)
-  if newest == '' or likely >= length then return likely, 0 end
+  local fewest, likely = math.max(growth, pushed - unreported), math.max(growth, pushed)
+  if likely >= length then return likely, 0 end
+  if newest == '' then return fewest, 0 end
   local function find(first, last)
     for index = first, math.min(last, first + MOST_COMPARED) do
       if fingerprint(q.list, index) == newest then return index end
     end
   end
-  local back = find(likely, likely) or find(growth, growth) or find(likely + 1, length - 1)
-               or find(pushed, likely - 1) or length
+  local back = find(fewest, fewest) or find(likely, likely) or find(growth, growth)
+               or find(likely + 1, length - 1) or find(pushed, likely - 1) or length
   return back, math.max(0, growth - back)
 end
 
@@ -52,14 +67,15 @@ local function count_arrivals(q, back, front, size)
   local is_locked = call('HGET', q.notes, 'lock')
   if length == 0 and not is_locked then return call('DEL', q.arrivals) end
   local count, mark, time, newest = last_mark(q)
-  local arrived = back
+  local unreported = recently_unreported(q)
+  local arrived = math.max(0, back - unreported)
   if not mark and not is_locked then
     arrived, front = length, 0
   elseif not is_locked then
     -- Marks of tasks that have left go first, or the tasks at the head would seem to be those.
     if length <= front then front = 0 end
     local also_front
-    arrived, also_front = uncounted_arrivals(q, length - front, back, is_large and '' or newest)
+    arrived, also_front = uncounted_arrivals(q, length - front, back, unreported, is_large and '' or newest)
     front = front + also_front
     call('ZREMRANGEBYSCORE', q.arrivals, digits(FIRST_ARRIVAL), digits(count + arrived - length + front))
   end
@@ -68,9 +84,14 @@ local function count_arrivals(q, back, front, size)
     if mark and now >= time and now < time + SECOND then call('ZREM', q.arrivals, mark) else time = now end
     call('ZADD', q.arrivals, digits(count + arrived), digits(time) .. ':' .. (is_large and '' or fingerprint(q.list, 0)))
   end
+  if arrived > back then
+    call('ZADD', q.arrivals, digits(back - arrived - unreported), 'unreported', digits(-server_time()), 'unreported_at')
+  elseif arrived < back and unreported > 0 then
+    call('ZADD', q.arrivals, digits(math.min(0, back - arrived - unreported)), 'unreported')
+  end
   -- While the queue is locked, some of its tasks are outside the list.
   if is_locked then
-    call('ZADD', q.arrivals, 'INCR', digits(-back - front), 'waiting')
+    call('ZADD', q.arrivals, 'INCR', digits(-arrived - front), 'waiting')
   else
     call('ZADD', q.arrivals, digits(-length), 'waiting')
   end
