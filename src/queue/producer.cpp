@@ -1,5 +1,7 @@
 #include "queue/producer.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -20,11 +22,33 @@ constexpr Duration longest_gathering = 2s;
 constexpr std::size_t most_gathered_bytes = std::size_t{256} << 20U;
 constexpr std::size_t overhead_per_unique_task = 64;
 
-bool is_full(std::size_t tasks, std::size_t bytes) {
-  return tasks >= redis::most_listed || bytes >= Pusher::command_bytes;
+// The bounds of one call of the script. A large task counts as one for each so many of its bytes.
+constexpr std::size_t fewest_in_step = 4000;
+constexpr std::size_t most_in_step = 40'000;
+constexpr std::size_t bytes_counted_as_task = 64;
+
+std::size_t weight(std::size_t tasks, std::size_t bytes) {
+  return std::max(tasks, bytes / bytes_counted_as_task);
+}
+
+// Appends a task after its length, which is four bytes with the highest first.
+void pack(std::string& packed, std::string_view task) {
+  const std::uint32_t length = htonl(static_cast<std::uint32_t>(task.size()));
+  packed.append(reinterpret_cast<const char*>(&length), sizeof length).append(task);
 }
 
 }  // namespace
+
+Producer::Producer(redis::Client& client, const Queue& queue, PushRules rules)
+    : client_(client),
+      queue_(queue),
+      rules_(rules),
+      pusher_(client, queue, rules.end, rules.replicas),
+      step_(client, fewest_in_step, most_in_step) {}
+
+bool Producer::is_full(std::size_t tasks, std::size_t bytes) const {
+  return weight(tasks, bytes) >= step_.next();
+}
 
 void Producer::check_server() {
   const redis::RequestPtr type = client_.send(Command("TYPE").key(queue_.name()));
@@ -106,14 +130,15 @@ Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniquenes
   while (!items.empty()) {
     std::vector<const Item*> chosen;
     std::size_t seen = 0;
-    for (std::size_t bytes = 0; seen < items.size() && !is_full(chosen.size(), bytes); ++seen) {
+    std::size_t bytes = 0;
+    for (; seen < items.size() && !is_full(chosen.size(), bytes); ++seen) {
       if (uniqueness != nullptr && !uniqueness->is_new(items[seen].task)) continue;
       chosen.push_back(&items[seen]);
       bytes += items[seen].task.size();
     }
-    // This is sent even with none chosen, as tasks that are there already must reach the replicas
-    // too.
     if (rules_.end == End::front && seen < items.size()) pusher_.keep_order();
+    // With none chosen, the tasks that are there already must still reach the replicas.
+    const Time sent_at = now();
     const redis::Reply reply =
         pusher_.call(script_for(chosen, uniqueness), chosen.size(), items[seen - 1].position);
     if (reply[0].text == "unlocked") break;
@@ -123,6 +148,7 @@ Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniquenes
       continue;
     }
     const std::size_t pushed = reply[1].count();
+    step_.observe(pushed == chosen.size() ? weight(pushed, bytes) : 0, sent_at);
     if (pushed < chosen.size()) seen = static_cast<std::size_t>(chosen[pushed] - items.data());
     pusher_.counts().pushed += pushed;
     pusher_.counts().skipped += seen - pushed;
@@ -142,7 +168,11 @@ Command Producer::script_for(std::span<const Item* const> chosen, const Uniquene
   script.add(rules_.max_length ? cat(*rules_.max_length) : "-1",
              uniqueness != nullptr ? uniqueness->token() : "");
   script.add(identity_->next_id(), identity_->name());
-  for (const Item* item : chosen) script.add(item->task);
+  if (chosen.empty()) return script;
+  // Some servers take few arguments. Only the last task can be too large to share one.
+  std::string packed;
+  for (const Item* item : chosen.first(chosen.size() - 1)) pack(packed, item->task);
+  script.add(packed, chosen.back()->task);
   return script;
 }
 

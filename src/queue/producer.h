@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "queue/pusher.h"
+#include "queue/step_size.h"
 
 namespace tq::queue {
 
@@ -23,11 +24,7 @@ struct PushRules {
 
 class Producer {
  public:
-  Producer(redis::Client& client, const Queue& queue, PushRules rules)
-      : client_(client),
-        queue_(queue),
-        rules_(rules),
-        pusher_(client, queue, rules.end, rules.replicas) {}
+  Producer(redis::Client& client, const Queue& queue, PushRules rules);
 
   // Makes sure that the server answers and that the name is not another type of key.
   void check_server();
@@ -53,6 +50,7 @@ class Producer {
   [[nodiscard]] bool needs_script() const {
     return rules_.unique || rules_.delay || rules_.max_length;
   }
+  [[nodiscard]] bool is_full(std::size_t tasks, std::size_t bytes) const;
   void push_gathered();
   void push_scripted(Items items);
   Items push_while_possible(Items items, Uniqueness* uniqueness);
@@ -63,6 +61,7 @@ class Producer {
   const Queue& queue_;
   PushRules rules_;
   Pusher pusher_;
+  StepSize step_;
   std::optional<Identity> identity_;
   std::vector<Item> gathered_;
   std::pmr::monotonic_buffer_resource storage_{std::size_t{64} << 10U};

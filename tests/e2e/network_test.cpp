@@ -40,6 +40,17 @@ TEST_F(Network, BulkCommandsTakeFewRoundTrips) {
   EXPECT_LE(round_trips("far pop -a q >got; cmp got in"), 40U);
 }
 
+TEST_F(Network, TasksThatShareAnArgumentOfAScriptStayWhole) {
+  out(R"sh(
+    printf '{"task":"%s"}\n' $(seq 30000) '' '\u0000\n' $(printf %0300000d 1) $(seq 30000) '' >in
+    tq push --json q <in; tq pop -a --json q >expected
+  )sh");
+  for (const std::string option : {"--max-length 1000000", "--delay 1ms"}) {
+    round_trips("far push --json q <in " + option);
+    out("tq pop -n 60004 --wait --json q | cmp - expected");
+  }
+}
+
 TEST_F(Network, RoundTripsDoNotGrowWithTheNumberOfQueues) {
   const std::string fill = "seq 30 | tq push q; ";
   const std::size_t one = round_trips(fill + "far watch q -n 30 -- true");

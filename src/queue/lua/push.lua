@@ -3,12 +3,13 @@
 -- uses: lists records arrivals
 -- KEYS: those keys.
 -- ARGV: LPUSH or RPUSH, the delay or -1, the length limit or -1, the token of the --unique lock or
---       '', an id, the producer, then the tasks.
+--       '', an id, the producer, and any tasks: all but the last in one argument, each after its
+--       length in four bytes, and then the last.
 -- Returns {'pushed', how many fitted, room left}
 --      or {'arrived', tasks}, which became waiting during the --unique search; nothing is pushed
 --      or {'unlocked'}, if the lock is no longer the caller's.
 
-local q, FIRST_TASK, MOST_REPORTED = queue_at(0), 7, 25000
+local q, MOST_REPORTED = queue_at(0), 25000
 local push_command, delay, limit, token = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
 
 if token ~= '' then
@@ -17,23 +18,34 @@ if token ~= '' then
   if arrived > 0 then return {'arrived', call('RPOP', q.unique, digits(math.min(arrived, MOST_REPORTED)))} end
 end
 
-local count, length = #ARGV - FIRST_TASK + 1, call('LLEN', q.list)
+local length = call('LLEN', q.list)
 if limit >= 0 then
   local locking_hold = lock_owner(q)
   length = length + call('LLEN', q.inbox) + call('ZCARD', q.delayed) + call('ZCARD', q.retries)
            + (locking_hold and tonumber(call('HGET', q.notes, 'aside')) or 0)
-  count = math.max(0, math.min(count, limit - length))
 end
+
+local room, packed, last_task = limit < 0 and math.huge or limit - length, ARGV[7], ARGV[8]
+local tasks, count, offset = {}, 0, 1
+while last_task and count < room do
+  count = count + 1
+  if offset <= #packed then
+    tasks[count], offset = struct.unpack('>I4c0', packed, offset)
+  else
+    tasks[count], last_task = last_task, nil
+  end
+end
+
 if count > 0 and delay < 0 then
-  local last, to_front = FIRST_TASK + count - 1, push_command == 'RPUSH'
-  call(push_command, q.list, unpack(ARGV, FIRST_TASK, last))
-  count_arrivals(q, to_front and 0 or count, to_front and count or 0, #ARGV[last])
+  local to_front = push_command == 'RPUSH'
+  call_with_all(push_command, q.list, tasks)
+  count_arrivals(q, to_front and 0 or count, to_front and count or 0, #tasks[count])
 elseif count > 0 then
   local time, scores_and_records = server_time() + delay, {}
   local score, make_record = digits(time), record_maker(time, ARGV[5], 0, 0, ARGV[6], '')
   for i = 1, count do
     scores_and_records[2 * i - 1] = score
-    scores_and_records[2 * i] = make_record(i, ARGV[FIRST_TASK + i - 1])
+    scores_and_records[2 * i] = make_record(i, tasks[i])
   end
   schedule(q, q.delayed, time, scores_and_records)
 end
