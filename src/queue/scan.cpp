@@ -4,6 +4,7 @@
 
 #include "base/batch_size.h"
 #include "queue/scripts.h"
+#include "queue/step_size.h"
 
 namespace tq::queue {
 namespace {
@@ -121,14 +122,20 @@ bool scan_records(redis::Client& client, const Queue& queue, Part set, Due due,
                   Selection& selection, const Destination& destination, const RecordStep& step) {
   const std::optional<Duration> least_age = due == Due::yes ? 0s : selection.older_than;
   const std::optional<Duration> most_age = due == Due::no ? -1us : selection.newer_than;
+  constexpr std::size_t fewest_records = 6000;
+  constexpr std::size_t most_records = 16'000;
+  StepSize size(client, fewest_records, most_records);
   std::array<std::string, 3> cursor;
   std::vector<Record> records;
   for (bool has_more = true; has_more && selection.limit > 0;) {
     Command script = destination.run(scripts::scan_records, queue);
     script.add(set.name(), destination.action_name(), selection.limit, operator_lease,
-               argument_for(least_age), argument_for(most_age), cursor[0], cursor[1], cursor[2]);
+               argument_for(least_age), argument_for(most_age), cursor[0], cursor[1], cursor[2],
+               size.next());
     selection.add_filter_to(script);
+    const Time sent_at = now();
     const redis::Reply reply = client.call(std::move(script));
+    size.observe(size.next(), sent_at);
     selection.limit -= reply[0].count();
     has_more = reply[1].integer == 1;
     for (std::size_t i = 0; i < cursor.size(); ++i) cursor[i] = reply[2 + i].text;

@@ -5,7 +5,7 @@
 -- uses: lists records arrivals filter
 -- KEYS: those keys, the same for the target queue, and a hold.
 -- ARGV: the set; 'read', 'drop', 'move' or 'hold'; the most to choose; the hold's lease; the least
---       and the most age, or ''; the cursor, or '' three times; then the filter.
+--       and the most age, or ''; the cursor, or '' three times; the most to look at; the filter.
 --       A record that is not yet due has a negative age.
 -- Returns {how many were chosen, 1 if there is more, the cursor, the records read}.
 
@@ -13,8 +13,8 @@ local q, target, hold = queue_at(0), queue_at(QUEUE_KEYS), KEYS[2 * QUEUE_KEYS +
 local key, action, limit, lease = q[ARGV[1]], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
 local least_age, most_age, now = tonumber(ARGV[5]), tonumber(ARGV[6]), server_time()
 local lowest, highest, last_kept = ARGV[7], ARGV[8], ARGV[9]
-local is_chosen, chooses_all = make_filter(10)
-local RECORDS_PER_STEP = 6000
+local most_looked_at, is_chosen, chooses_all = tonumber(ARGV[10]), make_filter(11)
+local MOST_DROPPED_UNREAD = 30000
 
 if action ~= 'read' then ignore_maxmemory(q) end
 if highest == '' then
@@ -35,12 +35,12 @@ if action == 'drop' and chooses_all then
   if count == call('ZCARD', key) then
     call('UNLINK', key)
   else
-    count = call('ZREMRANGEBYRANK', key, digits(first), digits(first + math.min(count, 5 * RECORDS_PER_STEP) - 1))
+    count = call('ZREMRANGEBYRANK', key, digits(first), digits(first + math.min(count, MOST_DROPPED_UNREAD) - 1))
   end
   return {count, count < ahead and 1 or 0, lowest, highest, '', {}}
 end
 
-local window = math.min(ahead, RECORDS_PER_STEP, chooses_all and limit or ahead)
+local window = math.min(ahead, most_looked_at, chooses_all and limit or ahead)
 local entries = read_in_steps(window, function(done, size)
   return call('ZRANGE', key, digits(first + done), digits(first + done + size - 1))
 end)
@@ -56,5 +56,9 @@ for _, record in ipairs(entries) do
 end
 lowest = call('ZSCORE', key, last_seen)
 deliver(q, tasks, action, target, hold, lease)
-if action ~= 'read' then call_with_all('ZREM', key, records) end
+if action ~= 'read' and chooses_all then
+  call('ZREMRANGEBYRANK', key, digits(first), digits(first + #records - 1))
+elseif action ~= 'read' then
+  call_with_all('ZREM', key, records)
+end
 return {#records, ahead > 0 and 1 or 0, lowest, highest, last_kept, action == 'read' and records or {}}
