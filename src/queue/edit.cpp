@@ -116,28 +116,29 @@ class Forwarder {
   Forwarder(redis::Client& client, const Queue& queue, const Queue& target, End end)
       : client_(client), queue_(queue), target_(target), pusher_(client, target, end) {}
 
-  // To the front, the tasks go from the last one backwards.
   void forward(const std::string& hold, std::size_t length) {
     const bool to_front = pusher_.end() == End::front;
-    if (to_front && length > size_.next()) pusher_.keep_order();
-    while (length > 0) {
-      const std::size_t count = std::min(length, size_.next());
-      length -= count;
-      const std::size_t first = to_front ? length : 0;
-      redis::Reply tasks = client_.call(Command("LRANGE").key(hold).add(first, first + count - 1));
-      if (tasks.items.size() != count) {
-        throw Error(Fault::refused, "the move stalled until its lease ran out");
-      }
-      size_.observe_tasks(tasks.items, &redis::Value::text);
-      if (to_front) std::ranges::reverse(tasks.items);
+    for (std::size_t copied = 0; length > 0;) {
+      const Time started = now();
+      const redis::Reply tasks = client_.call(
+          queue_.run(scripts::forward, hold)
+              .add(length, copied, to_front ? "1" : "0", operator_lease, piece_bytes_));
+      length -= std::exchange(copied, tasks.items.size());
+      if (length == 0) return;
+      if (copied == 0) throw Error(Fault::refused, "the move stalled until its lease ran out");
+      if (to_front && copied < length) pusher_.keep_order();
       push(tasks.items);
-      Command trim = queue_.run(scripts::forward, hold);
-      client_.call(to_front && length > 0 ? trim.add(0, length - 1, operator_lease)
-                                          : trim.add(count, -1, operator_lease));
+      // A piece must cross the link twice well within the lease.
+      if (copied < length) {
+        piece_bytes_ = now() - started < operator_lease / 20 ? largest_piece : smallest_piece;
+      }
     }
   }
 
  private:
+  static constexpr std::size_t smallest_piece = std::size_t{512} << 10U;
+  static constexpr std::size_t largest_piece = std::size_t{4} << 20U;
+
   // Plain commands are faster, but only a script can write to a server that is at maxmemory.
   void push(std::span<const redis::Value> tasks) {
     const std::uint64_t pushed_before = pusher_.counts().pushed;
@@ -165,7 +166,7 @@ class Forwarder {
   const Queue& target_;
   Pusher pusher_;
   bool is_server_full_ = false;
-  BatchSize size_{16};
+  std::size_t piece_bytes_ = smallest_piece;
 };
 
 // No one script can make this move, so the tasks travel in a hold. If tq dies, they are recovered

@@ -97,6 +97,19 @@ TEST_F(Midway, APurgeThatIsKilledLosesNoTaskAndKeepsTheOrder) {
   prints("tq pop -a q; counts q", sequence(1, 100000) + "0 0 0 0\n");
 }
 
+// One call recovers only the end of so long a hold, so the requeue finds it shorter but not gone.
+TEST_F(Midway, ARequeueWhoseTasksWereRecoveredStopsAndLosesNone) {
+  out("seq 60000 | tq push q");
+  const auto requeue = stall("requeue q --waiting --front --to r", "RPUSH\r\n$1\r\nr\r\n");
+  out(R"sh(
+    hold=$(redis zrange 'tq:leases:{q}:q' 0 0)
+    redis rpop $hold 25000 | xargs redis-cli -u $TQ_URL rpush q
+  )sh");
+  proxy_.heal();
+  expect(requeue->wait(), 3, "stalled until its lease ran out");
+  prints("tq pop -a q", sequence(1, 60000));
+}
+
 TEST_F(Midway, ConsumersWaitForAPurgeAndAnUrgentTaskStaysFirst) {
   out("seq 100000 | tq push q; tq push low other");
   const auto purge = stall("purge -y q --match 100000", "EVALSHA");

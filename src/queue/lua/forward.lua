@@ -1,12 +1,30 @@
--- Drops from a hold the tasks that have been copied to another queue, and renews its lease.
+-- One step of copying a hold to another queue: drops the tasks that have been copied, renews the
+-- lease, and reads the next ones. For a queue's front, it goes from the last task backwards.
 -- keys: leases notes
--- KEYS: those keys, and the hold. ARGV: the first and the last position to keep, the lease.
+-- uses: lists
+-- KEYS: those keys, and the hold. ARGV: how many tasks the hold should have, how many of them have
+--       been copied, 1 for the front, the lease, the most bytes to read.
+-- Returns the tasks to copy next, or 0 if the hold has been recovered meanwhile.
 
-local q, hold = queue_at(0), KEYS[QUEUE_KEYS + 1]
-call('LTRIM', hold, ARGV[1], ARGV[2])
-if call('EXISTS', hold) == 1 then
-  call('ZADD', q.leases, digits(server_time() + ARGV[3]), hold)
-else
+local q, hold, MOST_READ = queue_at(0), KEYS[QUEUE_KEYS + 1], 25000
+local length, copied, to_front = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1'
+local left, most_bytes = length - copied, tonumber(ARGV[5])
+
+ignore_maxmemory(q)
+if call('LLEN', hold) ~= length then return 0 end
+if left == 0 then
+  call('DEL', hold)
   call('ZREM', q.leases, hold)
   call('HDEL', q.notes, hold, hold .. ':cancel')
+  return {}
 end
+
+call('ZADD', q.leases, digits(server_time() + ARGV[4]), hold)
+if to_front then
+  call('LTRIM', hold, '0', digits(left - 1))
+  return read_from_right(hold, math.min(left, MOST_READ), most_bytes)
+end
+call('LTRIM', hold, digits(copied), '-1')
+return read_in_steps(math.min(left, MOST_READ), function(done, size)
+  return call('LRANGE', hold, digits(done), digits(done + size - 1))
+end, most_bytes)
