@@ -30,7 +30,8 @@ void Console::show_status(std::string line) {
 }
 
 void Console::leave_status() {
-  if (!std::exchange(status_, {}).empty() && !is_in_line_) writer_for(Stream::err).write("\n");
+  if (std::exchange(status_, {}).empty() || is_in_line_) return;
+  status_left_ = writer_for(Stream::err).write("\n");
 }
 
 bool Console::is_congested() const {

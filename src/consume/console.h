@@ -30,6 +30,11 @@ class Console {
   // Moves below that line without erasing it, because a command may have put a question there.
   void leave_status();
 
+  // True if the line has been left, and so nothing more of it will appear.
+  [[nodiscard]] bool has_left_status() const {
+    return status_.empty() && writer(Stream::err).is_done(status_left_);
+  }
+
   // Stops writing to stderr, for a process that has let go of it.
   void detach() { is_detached_ = true; }
 
@@ -48,6 +53,7 @@ class Console {
   os::Writer err_{STDERR_FILENO};
   bool is_shared_;  // Both streams lead to one place, so one writer keeps their lines apart.
   std::string status_;
+  os::Writer::Ticket status_left_ = 0;
   bool is_in_line_ = false;  // The last byte on stderr's side was not a newline.
   bool is_detached_ = false;
 };

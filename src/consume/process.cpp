@@ -151,13 +151,17 @@ bool Process::has_ended() {
   return next_stage_ == never || !context_.children.signal_group(slot_, 0);
 }
 
+void Process::offer_terminal() {
+  // Another thread ends the progress line, and must not do so in the middle of the prompt.
+  context_.console.leave_status();
+  if (!context_.console.has_left_status()) return;
+  // A persistent command never ends, so it could not pass the terminal on to the next.
+  const bool may_borrow = !context_.rules.is_persistent || context_.rules.jobs == 1;
+  if (!may_borrow || !context_.children.lend_terminal(slot_)) stop(StopReason::needs_terminal);
+}
+
 void Process::check_clocks() {
-  if (stage_ == Stage::running && context_.children.wants_terminal(slot_)) {
-    // A persistent command never ends, so it could not pass the terminal on to the next.
-    const bool may_borrow = !context_.rules.is_persistent || context_.rules.jobs == 1;
-    context_.console.leave_status();
-    if (!may_borrow || !context_.children.lend_terminal(slot_)) stop(StopReason::needs_terminal);
-  }
+  if (stage_ == Stage::running && context_.children.wants_terminal(slot_)) offer_terminal();
   if (deadline_ != never) {
     const Duration gap = now() - std::exchange(checked_at_, now());
     if (gap > 2 * between_deadline_checks) deadline_ += gap - between_deadline_checks;

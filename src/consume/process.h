@@ -84,6 +84,7 @@ class Process {
     flushing,    // It has ended, and its output is being written.
   };
 
+  void offer_terminal();
   void check_clocks();
   [[nodiscard]] bool has_ended();
   void for_each_relay(const std::function<void(Relay&)>& action);
