@@ -174,7 +174,7 @@ class Forwarder {
 // order, and if they go to their own queue, or else the scan would meet them again.
 void carry(redis::Client& client, const Queue& queue, Selection& selection, const Queue& target,
            End end, const Tally& tally) {
-  const Destination destination{.action = Action::hold, .hold = new_hold(queue, Use::pass)};
+  const Destination destination{.action = Action::hold, .hold = new_hold(queue, Use::move)};
   const bool is_own_queue = target.name() == queue.name();
   Forwarder forwarder(client, queue, target, end);
   std::size_t held = 0;
@@ -207,16 +207,18 @@ std::vector<std::string> cancel(redis::Client& client, const Queue& queue,
                                 const Selection& selection, std::string_view request) {
   std::map<std::string, std::string> chosen;  // Each hold's first selected task.
   std::map<std::string, std::size_t> sizes;
-  scan_holds(client, running_holds(client, queue, selection),
-             [&](const ListedHold& hold, std::span<const redis::Value> tasks) {
-               sizes[hold.key] += tasks.size();
-               for (const redis::Value& task : tasks) {
-                 if (chosen.size() < selection.limit && selection.chooses(task.text)) {
-                   chosen.try_emplace(hold.key, task.text);
-                 }
-               }
-               return true;
-             });
+  std::vector<ListedHold> running = running_holds(client, queue, selection);
+  std::erase_if(running,
+                [](const ListedHold& hold) { return parse_hold_key(hold.key).use == Use::move; });
+  scan_holds(client, running, [&](const ListedHold& hold, std::span<const redis::Value> tasks) {
+    sizes[hold.key] += tasks.size();
+    for (const redis::Value& task : tasks) {
+      if (chosen.size() < selection.limit && selection.chooses(task.text)) {
+        chosen.try_emplace(hold.key, task.text);
+      }
+    }
+    return true;
+  });
   for (const auto& [hold, task] : chosen) {
     const HoldInfo info = parse_hold_key(hold);
     if (sizes[hold] == 1 && info.can_be_cancelled) continue;

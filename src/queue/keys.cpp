@@ -9,7 +9,7 @@
 namespace tq::queue {
 namespace {
 
-constexpr std::array<std::string_view, 3> use_names{"run", "pass", "aside"};
+constexpr std::array<std::string_view, 4> use_names{"run", "pass", "move", "aside"};
 
 std::string tag_for(std::string_view name) {
   const std::string_view hashed = redis::hashed_part(name);

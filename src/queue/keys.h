@@ -81,7 +81,8 @@ std::optional<std::string_view> queue_of_own_key(std::string_view key);
 // What the tasks in a hold are there for.
 enum class Use {
   run,    // A command runs them. Only this can be the cause of a consumer's death.
-  pass,   // They are being printed, or moved to another queue.
+  pass,   // They are being printed.
+  move,   // A requeue is moving them, and may add more.
   aside,  // They are still waiting, while the tasks behind them are searched.
 };
 

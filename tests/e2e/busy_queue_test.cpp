@@ -110,6 +110,15 @@ TEST_F(Midway, ARequeueWhoseTasksWereRecoveredStopsAndLosesNone) {
   prints("tq pop -a q", sequence(1, 60000));
 }
 
+TEST_F(Midway, TasksThatARequeueIsMovingCannotBeCancelled) {
+  out("{ echo keep; seq 30000; seq -f keep%g 100; } | tq push q");
+  const auto requeue = stall("requeue q --waiting --match keep --front", "EVALSHA");
+  fails("counts q | grep ' 1 0 0'; tq purge -y --running q", 0, "purged 0 ");
+  proxy_.heal();
+  expect(requeue->wait(), 0, "requeued 101 ");
+  prints("tq pop -n 101 q | grep -c keep; counts q", "101\n30000 0 0 0\n");
+}
+
 TEST_F(Midway, ConsumersWaitForAPurgeAndAnUrgentTaskStaysFirst) {
   out("seq 100000 | tq push q; tq push low other");
   const auto purge = stall("purge -y q --match 100000", "EVALSHA");
