@@ -142,11 +142,8 @@ Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniquenes
     const redis::Reply reply =
         pusher_.call(script_for(chosen, uniqueness), chosen.size(), items[seen - 1].position);
     if (reply[0].text == "unlocked") break;
-    if (uniqueness != nullptr) uniqueness->extend_lock();
-    if (uniqueness != nullptr && reply[0].text == "arrived") {
-      for (const redis::Value& task : reply[1].items) uniqueness->exclude(task.text);
-      continue;
-    }
+    if (uniqueness != nullptr) uniqueness->exclude_all(reply[3].items);
+    if (reply[0].text == "arrived") continue;
     const std::size_t pushed = reply[1].count();
     step_.observe(pushed == chosen.size() ? weight(pushed, bytes) : 0, sent_at);
     if (pushed < chosen.size()) seen = static_cast<std::size_t>(chosen[pushed] - items.data());

@@ -54,7 +54,7 @@ void Uniqueness::search() {
   for (const Part set : {Part("retries"), Part("delayed")}) {
     scan_records(client_, queue_, set, Due::any, selection, {},
                  [&](std::size_t /*chosen*/, std::span<const Record> records) {
-                   for (const Record& record : records) exclude(record.task);
+                   for (const Record& record : records) new_.erase(record.task);
                    return exclude_all({});
                  });
   }
@@ -77,20 +77,15 @@ void Uniqueness::search_list(const std::vector<std::string>& few) {
   }
 }
 
-// Returns true if there is still something to look for.
 bool Uniqueness::exclude_all(std::span<const redis::Value> tasks) {
-  for (const redis::Value& task : tasks) exclude(task.text);
-  extend_lock();
+  for (const redis::Value& task : tasks) new_.erase(task.text);
+  if (now() - extended_ > lock_time / 5) lock(lock_time, false);
   return !new_.empty();
 }
 
 bool Uniqueness::is_new(const std::string_view& task) const {
   const auto found = new_.find(task);
   return found != new_.end() && found->second == &task;
-}
-
-void Uniqueness::extend_lock() {
-  if (now() - extended_ > lock_time / 5) lock(lock_time, false);
 }
 
 bool Uniqueness::lock(Duration time, bool take) {

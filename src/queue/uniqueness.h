@@ -25,18 +25,17 @@ class Uniqueness {
   void consider(const std::string_view& task) { new_.try_emplace(task, &task); }
 
   void search();
-  void exclude(std::string_view task) { new_.erase(task); }
+
+  // Notes that the queue has these tasks, and keeps the lock from expiring; if it has, the push
+  // script says so. Returns true if some task has still not been found.
+  bool exclude_all(std::span<const redis::Value> tasks);
 
   // True for the first copy of each task that has not been found.
   [[nodiscard]] bool is_new(const std::string_view& task) const;
 
-  // Keeps the lock from expiring. If it has, the push script says so.
-  void extend_lock();
-
  private:
   bool lock(Duration time, bool take);
   void search_list(const std::vector<std::string>& few);
-  bool exclude_all(std::span<const redis::Value> tasks);
 
   redis::Client& client_;
   const Queue& queue_;

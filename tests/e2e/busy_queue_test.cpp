@@ -119,6 +119,24 @@ TEST_F(Midway, TasksThatARequeueIsMovingCannotBeCancelled) {
   prints("tq pop -n 101 q | grep -c keep; counts q", "101\n30000 0 0 0\n");
 }
 
+// Each task that wakes the consumer passes through the inbox, and so is told to the unique push.
+TEST_F(Midway, AUniquePushGetsThroughWhileOtherTasksKeepArriving) {
+  const auto watch = start("exec tq watch q");
+  const auto producer = start("exec redis-cli -u $TQ_URL -r -1 -i 0.005 lpush q other");
+  await("a task", [&] { return contains(watch->out(), "other"); });
+  proxy_.set_speed(200ms);
+  fails("timeout 20 tq push -v --unique q mine -u " + proxy_.url(), 0, "pushed 1 ");
+}
+
+TEST_F(Midway, AUniquePushSeesATaskThatCameBackAfterItsSearch) {
+  out("tq push --delay 1h q a");
+  const auto push = stall("push -v --unique q a b", "\r\nretries\r\n");
+  out("tq requeue --delayed q");
+  proxy_.heal();
+  expect(push->wait(), 0, "skipped 1");
+  prints("tq pop -a q", "a\nb\n");
+}
+
 TEST_F(Midway, ConsumersWaitForAPurgeAndAnUrgentTaskStaysFirst) {
   out("seq 100000 | tq push q; tq push low other");
   const auto purge = stall("purge -y q --match 100000", "EVALSHA");

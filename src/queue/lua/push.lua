@@ -5,18 +5,14 @@
 -- ARGV: LPUSH or RPUSH, the delay or -1, the length limit or -1, the token of the --unique lock or
 --       '', an id, the producer, and any tasks: all but the last in one argument, each after its
 --       length in four bytes, and then the last.
--- Returns {'pushed', how many fitted, room left}
---      or {'arrived', tasks}, which became waiting during the --unique search; nothing is pushed
+-- Returns {'pushed', how many fitted, room left, arrivals}
+--      or {'arrived', 0, 0, arrivals}, if one of the tasks may be among those; nothing is pushed
 --      or {'unlocked'}, if the lock is no longer the caller's.
+-- The arrivals are tasks that have become waiting since the --unique search began.
 
 local q, MOST_REPORTED = queue_at(0), 25000
 local push_command, delay, limit, token = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
-
-if token ~= '' then
-  if call('LINDEX', q.unique, '0') ~= token then return {'unlocked'} end
-  local arrived = call('LLEN', q.unique) - 1
-  if arrived > 0 then return {'arrived', call('RPOP', q.unique, digits(math.min(arrived, MOST_REPORTED)))} end
-end
+if token ~= '' and call('LINDEX', q.unique, '0') ~= token then return {'unlocked'} end
 
 local length = call('LLEN', q.list)
 if limit >= 0 then
@@ -36,6 +32,15 @@ while last_task and count < room do
   end
 end
 
+local arrived, arrivals = token == '' and 0 or call('LLEN', q.unique) - 1, {}
+if arrived > 0 then
+  arrivals = call('RPOP', q.unique, digits(math.min(arrived, MOST_REPORTED)))
+  local has_arrived, must_ask_again = {}, arrived > MOST_REPORTED
+  for _, task in ipairs(arrivals) do has_arrived[task] = true end
+  for _, task in ipairs(tasks) do must_ask_again = must_ask_again or has_arrived[task] end
+  if must_ask_again then return {'arrived', 0, 0, arrivals} end
+end
+
 if count > 0 and delay < 0 then
   local to_front = push_command == 'RPUSH'
   call_with_all(push_command, q.list, tasks)
@@ -49,4 +54,4 @@ elseif count > 0 then
   end
   schedule(q, q.delayed, time, scores_and_records)
 end
-return {'pushed', count, limit - length - count}
+return {'pushed', count, limit - length - count, arrivals}
