@@ -46,11 +46,14 @@ TEST_F(Standalone, RequeueToItsOwnBackMovesEachMatchOnce) {
 // The link stalls at the step that `text` names, so that the queue can be changed in the middle.
 class Midway : public Standalone {
  protected:
-  std::unique_ptr<Process> stall(const std::string& command, const std::string& text) {
-    proxy_.inject_at(text, Proxy::Fault::stall);
-    auto process = start(cat("exec tq -u ", proxy_.url(), " --connect-timeout 1m ", command));
-    await("the stall", [&] { return !proxy_.is_armed(); });
+  std::unique_ptr<Process> stall(const std::string& command, const std::string& text, Proxy& link) {
+    link.inject_at(text, Proxy::Fault::stall);
+    auto process = start(cat("exec tq -u ", link.url(), " --connect-timeout 1m ", command));
+    await("the stall", [&] { return !link.is_armed(); });
     return process;
+  }
+  std::unique_ptr<Process> stall(const std::string& command, const std::string& text) {
+    return stall(command, text, proxy_);
   }
 
   Proxy proxy_{server_.port()};
@@ -135,6 +138,28 @@ TEST_F(Midway, AUniquePushSeesATaskThatCameBackAfterItsSearch) {
   proxy_.heal();
   expect(push->wait(), 0, "skipped 1");
   prints("tq pop -a q", "a\nb\n");
+}
+
+TEST_F(Midway, AUniquePushSeesATaskThatARequeueCarriesBackToTheList) {
+  out("tq push q a b");
+  Proxy second(server_.port());
+  const auto requeue = stall("requeue q --waiting --task a", "LPUSH\r\n$1\r\nq\r\n", second);
+  const auto push = stall("push -v --unique q a", "WITHSCORES\r\n");
+  second.heal();
+  expect(requeue->wait(), 0);
+  proxy_.heal();
+  expect(push->wait(), 0, "skipped 1");
+}
+
+TEST_F(Midway, AUniquePushSeesADelayedTaskThatARequeueTakesIntoItsHold) {
+  out("tq push --delay 1h q a");
+  Proxy second(server_.port());
+  const auto push = stall("push -v --unique q a", "\r\nretries\r\n");
+  const auto requeue = stall("requeue q --delayed --front", "'cancelled'", second);
+  proxy_.heal();
+  expect(push->wait(), 0, "skipped 1");
+  second.heal();
+  prints("tq pop --wait q; counts q", "a\n0 0 0 0\n");
 }
 
 TEST_F(Midway, ConsumersWaitForAPurgeAndAnUrgentTaskStaysFirst) {

@@ -1,6 +1,6 @@
 -- One step of copying a hold to another queue: drops the tasks that have been copied, renews the
 -- lease, and reads the next ones. For a queue's front, it goes from the last task backwards.
--- keys: leases notes
+-- keys: leases unique notes
 -- uses: lists
 -- KEYS: those keys, and the hold. ARGV: how many tasks the hold should have, how many of them have
 --       been copied, 1 for the front, the lease, the most bytes to read.
@@ -12,6 +12,10 @@ local left, most_bytes = length - copied, tonumber(ARGV[5])
 
 ignore_maxmemory(q)
 if call('LLEN', hold) ~= length then return 0 end
+if copied > 0 and call('EXISTS', q.unique) == 1 then
+  local first = to_front and left or 0
+  tell_unique_search(q, call('LRANGE', hold, digits(first), digits(first + copied - 1)))
+end
 if left == 0 then
   call('DEL', hold)
   call('ZREM', q.leases, hold)

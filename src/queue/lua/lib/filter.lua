@@ -20,6 +20,7 @@ local function deliver(q, tasks, action, target, hold, lease)
     count_arrivals(target, #tasks, 0)
   elseif action == 'hold' and (#tasks > 0 or call('EXISTS', hold) == 1) then
     call('ZADD', q.leases, digits(server_time() + lease), hold)
+    tell_unique_search(q, tasks)
     call_with_all('RPUSH', hold, tasks)
   end
 end
