@@ -116,7 +116,10 @@ void Producer::push_scripted(Items items) {
       std::optional<Uniqueness> uniqueness;
       if (rules_.unique) {
         uniqueness.emplace(client_, queue_, identity_->next_id());
-        for (const Item& item : items) uniqueness->consider(item.task);
+        // Of equal tasks, the first in the input is kept. For the front, that is the last here.
+        for (std::size_t i = 0; i < items.size(); ++i) {
+          uniqueness->consider(items[rules_.end == End::front ? items.size() - 1 - i : i].task);
+        }
         uniqueness->search();
       }
       items = push_while_possible(items, uniqueness ? &*uniqueness : nullptr);

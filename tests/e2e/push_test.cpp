@@ -145,6 +145,10 @@ TEST_P(Anywhere, UniqueSkipsWhatIsWaitingDelayedOrRunning) {
   prints("tq peek q", "waiting\nnew\nfailed\n");
 }
 
+TEST_F(Standalone, UniqueKeepsTheFirstOfEqualTasksAlsoAtTheFront) {
+  prints("tq push q c; tq push --unique --front q a b a c; tq peek q", "a\nb\nc\n");
+}
+
 TEST_P(Anywhere, RacingProducersRespectUniqueAndMaxLength) {
   out("for i in $(seq 8); do seq 3000 | tq push --unique q & seq 100 | tq push --max-length 250 r "
       "& done; wait");
