@@ -246,11 +246,11 @@ void move_running(redis::Client& client, const Queue& queue, const Selection& se
     std::string note = "move";
     for (Backoff backoff(5ms, 100ms); note == "move"; os::sleep_for(backoff.next())) {
       note = client.call(queue.run(scripts::cancel, hold).add("")).text;
-      if (now() < deadline) continue;
+      if (note != "move" || now() < deadline) continue;
       throw Error(Fault::refused, parse_hold_key(hold).consumer,
                   " has not stopped its task, which will be waiting in ", quote(queue.name()));
     }
-    if (note != "stopped") continue;  // It has ended by itself.
+    if (note != "stopped") continue;  // It has ended, or another requeue has it.
     forwarder.forward(hold, 1);
     tally(1);
   }

@@ -11,10 +11,7 @@ if not expiry or not is_marked(expiry) or expiry > now + RECOVERY_MARGIN then re
 add_to_counter(q, 'recovered', '1')
 
 local cancellation = call('HGET', q.notes, hold .. ':cancel')
-if cancellation and cancellation ~= 'move' and cancellation ~= 'stopped' then
-  obey_cancellation(q, hold, cancellation)
-  return {0, 0, 0}
-end
+if cancellation and obey_cancellation(q, hold, cancellation) then return {0, 0, 0} end
 
 local id, use, consumer = read_hold_name(hold)
 local failed = 0

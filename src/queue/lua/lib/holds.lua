@@ -59,13 +59,11 @@ local function end_hold(q, hold)
   end
 end
 
--- Does with a hold what `purge --running` or `requeue --running` has asked for.
--- For 'move', the requeue takes the hold over as soon as it sees 'stopped'.
+-- Does with a hold what `purge --running` or `requeue --running` has asked for. Returns false for a
+-- move to another queue, which the requeue makes itself as soon as it sees 'stopped'.
 local function obey_cancellation(q, hold, request)
-  if request == 'move' or request == 'stopped' then
-    call('HSET', q.notes, hold .. ':cancel', 'stopped')
-    return
-  end
+  if request == 'move' then call('HSET', q.notes, hold .. ':cancel', 'stopped') end
+  if request == 'move' or request == 'stopped' or request == 'taken' then return false end
   if request ~= 'drop' then
     local tasks, to_front = call('LRANGE', hold, '0', '-1'), request == 'front'
     restore_inbox(q)
@@ -73,4 +71,5 @@ local function obey_cancellation(q, hold, request)
     count_arrivals(q, to_front and 0 or #tasks, to_front and #tasks or 0)
   end
   end_hold(q, hold)
+  return true
 end
