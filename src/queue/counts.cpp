@@ -62,8 +62,11 @@ class Counter {
   Counts read_second_round() {
     if (counts_.error) return counts_;
     catch_refusal([&] {
-      // The list was counted before its tasks were set aside, or after they came back.
-      if (list_again_) counts_.waiting = client_.receive(list_again_).count();
+      // Since the first round, tasks may have been set aside, or have come back from a hold.
+      if (list_again_) {
+        const redis::Reply lengths = client_.receive(list_again_);
+        counts_.waiting = lengths.parts[0].count() + lengths.parts[1].count();
+      }
       for (auto& [hold, length] : holds_) count_hold(hold, client_.receive(length).count());
       for (Scheduled& set : scheduled_) count_due(set);
       if (age_) read_age();
@@ -126,24 +129,27 @@ class Counter {
       if (WallTime(Duration(consumers[i].number())) > now_) ++counts_.consumers;
     }
     const redis::Value& last_mark = next();
+    bool is_set_aside = false;
     for (ListedHold& hold : read_holds(next(), now_)) {
-      if (parse_hold_key(hold.key).use == Use::aside) {
-        list_again_ = send(Command("LLEN").key(queue_.name()));
+      is_set_aside = is_set_aside || parse_hold_key(hold.key).use == Use::aside;
+      if (!hold.is_running() && !list_again_) {
+        list_again_ =
+            send(Command("LLEN").key(queue_.name()).then("LLEN").key(queue_.key("inbox")));
       }
       redis::RequestPtr length = send(Command("LLEN").key(hold.key));
       holds_.emplace_back(std::move(hold), std::move(length));
     }
-    if (!last_mark.items.empty() && (counts_.waiting > 0 || list_again_)) {
-      ask_age(last_mark[1].number());
+    if (!last_mark.items.empty() && (counts_.waiting > 0 || is_set_aside)) {
+      ask_age(last_mark[1].number(), is_set_aside);
     }
   }
 
   // The script also sees what other clients have pushed. Without it, the plain command must do.
-  void ask_age(std::int64_t last_arrival) {
+  void ask_age(std::int64_t last_arrival, bool is_set_aside) {
     Command script = queue_.run(scripts::age);
-    if (!list_again_) age_script_ = send(script);
+    if (!is_set_aside) age_script_ = send(script);
     const std::int64_t oldest =
-        list_again_ ? 1 : last_arrival - static_cast<std::int64_t>(counts_.waiting) + 1;
+        is_set_aside ? 1 : last_arrival - static_cast<std::int64_t>(counts_.waiting) + 1;
     age_ = send(Command("ZRANGE")
                     .key(queue_.key("arrivals"))
                     .add(oldest, "+inf", "BYSCORE", "LIMIT", 0, 1));

@@ -176,6 +176,15 @@ TEST_F(Midway, OfSeveralRequeuesOfARunningTaskOneMovesIt) {
   prints("tq pop -a first second third; counts q", "a\n0 0 0 0\n");
 }
 
+TEST_F(Midway, StatsCountsATaskThatIsRecoveredBetweenItsRounds) {
+  sh("tq push q a; tq watch q --lease 200ms -- sh -c 'kill -KILL $PPID'");
+  comes_to_print("counts q", "1 0 0 0\n");
+  const auto stats = stall("stats q --field waiting", "tq:held:");
+  comes_to_print("tq watch q --release-only --drain; redis llen q", "1\n");
+  proxy_.heal();
+  EXPECT_EQ(stats->wait().out, "1\n");
+}
+
 TEST_F(Midway, ConsumersWaitForAPurgeAndAnUrgentTaskStaysFirst) {
   out("seq 100000 | tq push q; tq push low other");
   const auto purge = stall("purge -y q --match 100000", "EVALSHA");
