@@ -5,11 +5,10 @@
 #include "base/backoff.h"
 #include "base/batch_size.h"
 #include "os/signals.h"
-#include "queue/claim.h"
+#include "queue/gather.h"
 #include "queue/peek.h"
 #include "queue/pusher.h"
 #include "queue/scripts.h"
-#include "redis/refusal.h"
 
 namespace tq::queue {
 namespace {
@@ -23,23 +22,6 @@ std::string new_hold(const Queue& queue, Use use) {
 
 void put_back(redis::Client& client, const Queue& queue, const std::string& hold) {
   while (client.call(queue.run(scripts::settle, hold).add(0, ""))[0].text == "more") {
-  }
-}
-
-// Moves the other waiting tasks, apart from due retries, into the list: those that are due, and
-// those of dead consumers. It also waits for whoever has locked the queue.
-void gather_waiting(redis::Client& client, const Queue& queue) {
-  for (Backoff backoff(2ms, 100ms);;) {
-    const redis::Reply reply = client.call(claim_command({&queue}, {}, {}));
-    const QueueStatus status = parse_claim(reply).statuses.at(0);
-    if (status.state == QueueStatus::State::error) throw redis::refusal(status.error, queue.name());
-    for (const std::string& hold : status.abandoned) {
-      while (client.call(queue.run(scripts::recover, hold).add(most_deaths))[2].integer == 1) {
-      }
-    }
-    const bool must_wait = status.has_expired_lease || status.state == QueueStatus::State::locked;
-    if (!must_wait && status.next_due != 0s) return;
-    os::sleep_for(must_wait ? backoff.next() : 0s);
   }
 }
 
@@ -61,7 +43,7 @@ void remove_from_list(redis::Client& client, const Queue& queue, Selection& sele
       const redis::Reply reply = step();
       is_done = reply[0].text == "done";
       if (reply[0].text == "locked") {
-        gather_waiting(client, queue);
+        gather_waiting(client, queue, [&] { tally(0); });
         continue;
       }
       is_returning = reply[0].text == "returning";
@@ -100,7 +82,7 @@ void remove(redis::Client& client, const Queue& queue, Selection& selection,
   if (due == Due::no || drops_all) remove_records("delayed", due);
   if (due == Due::no) return;
   for (std::int64_t cleared = -1; cleared < 0;) {
-    gather_waiting(client, queue);
+    gather_waiting(client, queue, [&] { tally(0); });
     if (!drops_all) {
       remove_from_list(client, queue, selection, destination, tally);
       return;
@@ -114,10 +96,20 @@ void remove(redis::Client& client, const Queue& queue, Selection& selection,
 class Forwarder {
  public:
   Forwarder(redis::Client& client, const Queue& queue, const Queue& target, End end)
-      : client_(client), queue_(queue), target_(target), pusher_(client, target, end) {}
+      : client_(client), queue_(queue), target_(target), pusher_(client, target, end) {
+    pusher_.while_waiting([this] { renew(forwarded_); });
+  }
+
+  // Keeps a hold from being recovered while the move waits for someone else.
+  void renew(const std::string& hold) {
+    if (now() - renewed_at_ < 1s) return;
+    renewed_at_ = now();
+    client_.call(queue_.run(scripts::renew).add(operator_lease, "", hold));
+  }
 
   void forward(const std::string& hold, std::size_t length) {
     const bool to_front = pusher_.end() == End::front;
+    forwarded_ = hold;
     for (std::size_t copied = 0; length > 0;) {
       const Time started = now();
       const redis::Reply tasks = client_.call(
@@ -165,6 +157,8 @@ class Forwarder {
   const Queue& queue_;
   const Queue& target_;
   Pusher pusher_;
+  std::string forwarded_;
+  Time renewed_at_ = now();
   bool is_server_full_ = false;
   std::size_t piece_bytes_ = smallest_piece;
 };
@@ -190,6 +184,7 @@ void carry(redis::Client& client, const Queue& queue, Selection& selection, cons
   try {
     remove(client, queue, selection, destination, [&](std::size_t tasks) {
       held += tasks;
+      if (tasks == 0 && held > 0) forwarder.renew(destination.hold);
       end == End::back && !is_own_queue ? deliver() : tally(0);
     });
     deliver();

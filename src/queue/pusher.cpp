@@ -1,7 +1,5 @@
 #include "queue/pusher.h"
 
-#include "base/backoff.h"
-#include "os/signals.h"
 #include "queue/scan.h"
 #include "queue/scripts.h"
 #include "redis/refusal.h"
@@ -237,10 +235,9 @@ void Pusher::keep_order() {
     order_lock_ = queue_.hold_key(Identity(operator_lease).next_hold_name(Use::aside));
   }
   try {
-    for (Backoff backoff(2ms, 100ms);
-         client_.call(queue_.run(scripts::lock_order, order_lock_).add(operator_lease)).integer ==
-         0;) {
-      os::sleep_for(backoff.next());
+    while (client_.call(queue_.run(scripts::lock_order, order_lock_).add(operator_lease)).integer ==
+           0) {
+      gather_waiting(client_, queue_, meanwhile_);
     }
   } catch (const Error& error) {
     order_lock_.clear();

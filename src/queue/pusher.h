@@ -6,8 +6,7 @@
 // whole.
 #pragma once
 
-#include "queue/keys.h"
-#include "redis/client.h"
+#include "queue/gather.h"
 
 namespace tq::queue {
 
@@ -47,6 +46,7 @@ class Pusher {
   // Keeps tq consumers off the queue between batches, so that tasks for the front keep their order.
   void keep_order();
   void stop_keeping_order();
+  void while_waiting(Meanwhile meanwhile) { meanwhile_ = std::move(meanwhile); }
 
   // Finds out in the next round trip whether transactions are allowed.
   void probe();
@@ -90,6 +90,7 @@ class Pusher {
 
   redis::RequestPtr arrivals_;
   std::string order_lock_;  // The hold that has the lock, if any.
+  Meanwhile meanwhile_;
 };
 
 }  // namespace tq::queue

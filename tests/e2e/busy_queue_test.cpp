@@ -185,6 +185,31 @@ TEST_F(Midway, StatsCountsATaskThatIsRecoveredBetweenItsRounds) {
   EXPECT_EQ(stats->wait().out, "1\n");
 }
 
+TEST_F(Midway, ALongPushToTheFrontFirstRecoversWhatADeadPurgeSetAside) {
+  out("seq 60000 | tq push q");
+  stall("purge -y q --match 60000", "EVALSHA")->stop(SIGKILL);
+  out("hold=$(redis zrange 'tq:leases:{q}:q' 0 0); redis zadd 'tq:leases:{q}:q' 1 $hold");
+  prints("seq 70001 70600 | tq push --front q; tq pop -a q",
+         sequence(70001, 70600) + sequence(1, 60000));
+}
+
+TEST_F(Midway, ARequeueRenewsItsHoldWhileItWaitsForALock) {
+  for (const std::string locked : {"q", "r"}) {
+    SCOPED_TRACE(locked);
+    out("tq purge -y q; tq purge -y r; seq 60000 | tq push " + locked);
+    const auto purge = stall("purge -y --match none " + locked, "EVALSHA");
+    out(R"sh(seq -f "zadd tq:retries:{q}:q 1 '1 1 id.%g 1 0 host:1 0 due'" 600 | redis)sh");
+    const auto requeue = start("tq requeue q --waiting --task due --front --to r");
+    const std::string lease = "redis zrange 'tq:leases:{q}:q' 0 -1 withscores | grep -A 1 :move:";
+    await("the hold", [&] { return sh(lease).status == 0; });
+    const std::string first = out(lease);
+    await("a renewal", [&] { return out(lease) != first; });
+    proxy_.heal();
+    expect(purge->wait(), 0);
+    expect(requeue->wait(), 0, "requeued 600 ");
+  }
+}
+
 TEST_F(Midway, ConsumersWaitForAPurgeAndAnUrgentTaskStaysFirst) {
   out("seq 100000 | tq push q; tq push low other");
   const auto purge = stall("purge -y q --match 100000", "EVALSHA");

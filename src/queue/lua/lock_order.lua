@@ -10,11 +10,7 @@ ignore_maxmemory(q)
 restore_inbox(q)
 if lease == 0 then return end_hold(q, hold) end
 local owner = lock_owner(q)
-if owner and owner ~= hold then
-  -- A dead owner's tasks are recovered by the next consumer. Until then they lock nothing.
-  local expiry = tonumber(call('ZSCORE', q.leases, owner))
-  if expiry > server_time() and not is_marked(expiry) then return 0 end
-end
+if owner and owner ~= hold then return 0 end
 call('ZADD', q.leases, digits(server_time() + lease), hold)
 call('HSET', q.notes, 'lock', hold)
 return 1
