@@ -57,6 +57,8 @@ class CommandJob final : public Job {
     }
   }
 
+  void leave_output() override { process_.leave_output(); }
+
  private:
   // Returns false, with errno set, if the command cannot be started. Throws if that is the task's
   // fault.

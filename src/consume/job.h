@@ -21,6 +21,9 @@ class Job {
   virtual void advance(const os::Wait& wait) = 0;
   virtual void wind_down() {}
   virtual void interrupt(std::optional<std::string_view> hold) = 0;
+
+  // See Process::leave_output.
+  virtual void leave_output() = 0;
 };
 
 // Runs the command once for each task.

@@ -10,6 +10,12 @@ namespace {
 // After the system has refused a process, no more jobs run than it allowed, for this long.
 constexpr Duration shortage_time = 1s;
 
+// A command may leave a filter behind that still has its output, as `exec > >(tee log)` does. It
+// may also leave a daemon that never closes it. So at the end tq waits, but only within these
+// bounds.
+constexpr Duration longest_last_silence = 1s;
+constexpr Duration longest_last_output = 5s;
+
 // Each job has up to three pipes and two temporary files. Connections need descriptors too.
 JobRules fitted_to_file_limit(JobRules rules, Console& console) {
   constexpr std::uint64_t files_per_job = 6;
@@ -51,6 +57,7 @@ class JobPool final : public Sink {
     for (const Relay& relay : context_.lingering) relay.wait_on(wait);
     if (context_.has_reader && !events().is_reader_gone) wait.on(STDOUT_FILENO, 0);
     if (now() < shortage_until_) wait.until(shortage_until_);
+    if (!context_.lingering.empty()) wait.until(lingering_until_);
   }
 
   void advance(const os::Wait& wait) override {
@@ -58,6 +65,7 @@ class JobPool final : public Sink {
     context_.children.advance(wait);
     for (const auto& job : jobs_) job->advance(wait);
     note_shortage();
+    if (context_.is_winding_down) leave_output();
     advance_lingering(wait);
     const int error = context_.relays_stdout ? context_.console.writer(Stream::out).error() : 0;
     if (error == EPIPE || error == ECONNRESET) {
@@ -71,14 +79,16 @@ class JobPool final : public Sink {
   void wind_down() override {
     context_.is_winding_down = true;
     for (const auto& job : jobs_) job->wind_down();
+    leave_output();
   }
 
   void interrupt(std::optional<std::string_view> hold) override {
     for (const auto& job : jobs_) job->interrupt(hold);
+    if (!hold) lingering_until_ = output_ends_ = now();
   }
 
   [[nodiscard]] bool is_idle() const override {
-    return std::ranges::none_of(jobs_, &Job::is_running);
+    return std::ranges::none_of(jobs_, &Job::is_running) && context_.lingering.empty();
   }
 
  private:
@@ -94,12 +104,23 @@ class JobPool final : public Sink {
                         : static_cast<std::size_t>(std::ranges::count_if(jobs_, &Job::is_running));
   }
 
+  void leave_output() {
+    if (std::ranges::any_of(jobs_, &Job::is_running)) return;
+    for (const auto& job : jobs_) job->leave_output();
+    if (output_ends_ != never) return;
+    output_ends_ = now() + longest_last_output;
+    lingering_until_ = now() + longest_last_silence;
+  }
+
   void advance_lingering(const os::Wait& wait) {
     context_.lingering.remove_if([&](Relay& relay) {
       try {
-        relay.advance(wait);
-        if (relay.is_closed()) relay.finish();
-        return relay.is_closed();
+        if (relay.advance(wait) && output_ends_ != never) {
+          lingering_until_ = std::min(now() + longest_last_silence, output_ends_);
+        }
+        const bool is_over = relay.is_closed() || now() >= lingering_until_;
+        if (is_over) relay.finish();
+        return is_over;
       } catch (const Error& error) {
         context_.console.say(error.what());
         return true;
@@ -111,6 +132,8 @@ class JobPool final : public Sink {
   std::vector<std::unique_ptr<Job>> jobs_;
   Time shortage_until_{};
   std::size_t allowed_jobs_ = 0;
+  Time lingering_until_ = never;
+  Time output_ends_ = never;
 };
 
 }  // namespace

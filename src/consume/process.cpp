@@ -131,12 +131,15 @@ std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
   end.is_output_lost = is_output_lost();
   end.is_reader_gone = end.status.code != 0 && context_.check_reader();
   end.stderr_tail = relays_.back().take_tail();
-  if (context_.rules.groups_output || context_.rules.tags_output) {
-    relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
-    context_.lingering.splice(context_.lingering.end(), relays_);
-  }
+  if (context_.rules.groups_output || context_.rules.tags_output) leave_output();
   stage_ = Stage::down;
   return end;
+}
+
+void Process::leave_output() {
+  for_each_relay(&Relay::close_command_end);
+  relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
+  context_.lingering.splice(context_.lingering.end(), relays_);
 }
 
 bool Process::has_ended() {

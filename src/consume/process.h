@@ -41,8 +41,8 @@ struct JobContext {
   os::Children children;
   const bool relays_stdout;
   const bool has_reader = os::is_pipe_or_socket(STDOUT_FILENO);
-  std::list<Relay>
-      lingering;  // Relays that a finished command's background children still write to.
+  // A finished command's background children may still write to these.
+  std::list<Relay> lingering;
   bool is_winding_down = false;
   std::optional<std::string> shortage;  // Why the system could not start one more process.
 };
@@ -74,6 +74,10 @@ class Process {
   [[nodiscard]] bool is_output_written() const;
   [[nodiscard]] bool is_output_lost() const;
   void forget_stderr() { relays_.back().take_tail(); }
+
+  // Leaves the output's pipes to whatever the commands have started in the background. Call this
+  // only while no command is running.
+  void leave_output();
 
  private:
   enum class Stage {

@@ -16,8 +16,8 @@ void Relay::wait_on(os::Wait& wait) const {
   if (pipe_.reader && is_written()) wait.on(pipe_.reader.get());
 }
 
-void Relay::advance(const os::Wait& wait) {
-  if (pipe_.reader && wait.ready(pipe_.reader.get())) read_once();
+bool Relay::advance(const os::Wait& wait) {
+  return pipe_.reader && wait.ready(pipe_.reader.get()) && read_once() > 0;
 }
 
 // A background child may go on writing for ever, so only what is there now is read.

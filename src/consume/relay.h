@@ -23,8 +23,8 @@ class Relay {
   void wait_on(os::Wait& wait) const;
 
   // These throw Fault::data if a temporary file cannot be written.
-  void advance(const os::Wait& wait);
-  void drain();   // Reads all that the command has written so far.
+  bool advance(const os::Wait& wait);  // Returns true if it has read anything.
+  void drain();                        // Reads all that the command has written so far.
   void finish();  // Drains, and passes on what was kept back. Later output goes line by line.
 
   [[nodiscard]] bool is_written() const { return console_.writer(stream_).is_done(ticket_); }

@@ -86,6 +86,8 @@ class WorkerJob final : public Job {
     }
   }
 
+  void leave_output() override { process_.leave_output(); }
+
  private:
   enum class State {
     down,

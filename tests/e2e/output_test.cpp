@@ -110,6 +110,17 @@ TEST_F(Standalone, ABackgroundChildKeepsItsTagAndHoldsUpNothing) {
   await("the late line", [&] { return watch->out() == "a\tnow\nb\tnow\na\tlater\n"; });
 }
 
+// The child writes only once the task is done, when tq has nothing else to wait for. The other
+// child keeps the output open until the test ends.
+TEST_F(Standalone, OutputThatAChildWritesAfterTheLastTaskStillArrives) {
+  write_file(path("late"), R"sh(
+    { while [ "$(redis-cli $REDIS_CLI zcard 'tq:leases:{q}:q')" != 0 ]; do echo .; done; echo late; } &
+    while [ -e late ]; do sleep 0.1; done &)sh");
+  for (const std::string options : {"-j 2", "--group", "--tag"}) {
+    prints("tq push q a; tq watch q --drain " + options + " -- sh late | grep -o late", "late\n");
+  }
+}
+
 TEST_F(Standalone, TheLogHasALineForEachAttempt) {
   out(R"sh(echo 'case $1 in bad) echo why >&2; exit 3 ;; killed) kill -KILL $$ ;; slow) exec sleep 1000 ;; esac' >work)sh");
   fails(
