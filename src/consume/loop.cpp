@@ -76,7 +76,8 @@ class Loop {
     const auto number = wait_.ready(signals_.fd()) ? signals_.take() : std::nullopt;
     if (!number) return;
     if (signal_) {
-      if (now() > signalled_at_ + signal_echo) grace_ends_ = now();
+      // When a terminal is closed, both the shell and the kernel send SIGHUP.
+      if (number != SIGHUP && now() > signalled_at_ + signal_echo) grace_ends_ = now();
       return;
     }
     signal_ = number;

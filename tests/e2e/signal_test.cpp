@@ -15,6 +15,20 @@ TEST_F(Standalone, ASignalThatWasIgnoredStaysIgnored) {
   expect(watch->wait(), 0);
 }
 
+TEST_F(Standalone, ASecondHangUpDoesNotEndTheGrace) {
+  const auto watch = start("mkfifo go; tq push q a; exec tq watch q --lease 300ms -- cat go");
+  comes_to_print("counts q", "0 1 0 0\n");
+  watch->signal(SIGHUP);
+  comes_to_log(*watch, "stopping");
+  for (int renewal = 0; renewal < 3; ++renewal) {
+    const std::string leases = "redis zrange 'tq:leases:{q}:q' 0 -1 withscores";
+    const std::string before = out(leases);
+    watch->signal(SIGHUP);
+    await("a renewal", [&] { return out(leases) != before; });
+  }
+  prints(": >go; tq stats q --wait >/dev/null; counts q", "0 0 0 0\n");
+}
+
 TEST_F(Standalone, EverySubcommandEndsOnSigtermAsPidOne) {
   const std::string isolated = "unshare --user --map-root-user --pid --fork --kill-child ";
   if (sh(isolated + "true").status != 0) GTEST_SKIP() << "this user may not make namespaces";
