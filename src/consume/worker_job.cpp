@@ -154,7 +154,7 @@ class WorkerJob final : public Job {
 
   void read_answers() {
     std::string_view bytes = os::read_available(answers_);
-    if (state_ == State::closing) return;
+    if (state_ == State::closing && context_.events.error) return;
     const std::size_t handled_before = result_.settlement.handled;
     const std::size_t begun = tasks_begun();
     while (!bytes.empty()) {
@@ -265,8 +265,11 @@ class WorkerJob final : public Job {
 
   void on_exit(const CommandEnd& end) {
     source::Settlement& settlement = result_.settlement;
-    const bool had_task = state_ == State::busy && (tasks_begun() > settlement.handled ||
-                                                    end.stopped == StopReason::timed_out);
+    const bool has_timed_out = end.stopped == StopReason::timed_out;
+    // A worker that times out before it has read anything is slow to start, which is no task's
+    // fault.
+    const bool had_task = state_ == State::busy &&
+                          (tasks_begun() > settlement.handled || (has_timed_out && has_answered_));
     const bool has_retired =
         end.status.code == 0 && has_answered_ && end.stopped == StopReason::none;
     const Blame decision = blame(end);
@@ -280,15 +283,29 @@ class WorkerJob final : public Job {
     }
     if (had_task) result_.exit = end.status;
     if (has_batch() && !process_.is_output_written()) disbelieve_answers();
+    if (state_ == State::closing) report_last_exit(end);
     if (has_batch()) report_batch();
     input_ = {};
     answers_ = {};
     state_ = State::down;
     if (context_.is_winding_down || context_.events.error || context_.events.is_reader_gone) return;
-    const std::string summary =
-        end.stopped == StopReason::needs_terminal ? decision.cause : end.status.summary();
-    restart(summary, !has_answered_ && !had_task && now() - launched_at_ < longest_false_start,
-            has_retired);
+    const bool was_false_start = !has_answered_ && !had_task &&
+                                 (has_timed_out || now() - launched_at_ < longest_false_start);
+    restart(has_timed_out || end.stopped == StopReason::needs_terminal ? decision.cause
+                                                                       : end.status.summary(),
+            was_false_start, has_retired);
+  }
+
+  // Its tasks are done, but it may have had work of its own to finish, such as an upload.
+  void report_last_exit(const CommandEnd& end) {
+    if (context_.events.error || end.is_reader_gone) return;
+    if (end.stopped == StopReason::interrupted) {
+      context_.console.say(
+          "the command was stopped, as it had not exited within --grace of the end of its input");
+    } else if (end.status.code != 0 && !was_terminated(end.status)) {
+      context_.console.say(
+          cat("the command ended (", end.status.summary(), ") after its last task"));
+    }
   }
 
   void restart(const std::string& summary, bool was_false_start, bool has_retired) {

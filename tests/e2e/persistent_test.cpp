@@ -79,8 +79,8 @@ TEST_F(Standalone, AnAnswerOfExit65SkipsTheRetries) {
 }
 
 TEST_F(Standalone, AWorkerThatNeverAnswersIsPointedOut) {
-  fails("tq push q a; " + worker("--drain --task-timeout 100ms", "echo ok"), 1,
-        "timed out after 100ms, with no answer on descriptor 3");
+  fails("tq push q a; " + worker("--drain --task-timeout 500ms", "echo ok"), 1,
+        "timed out after 500ms, with no answer on descriptor 3");
   const auto watch = start("tq push q b; exec " + worker("--grace 0", "echo ok"));
   comes_to_log(*watch, "must write a line to descriptor 3");
   expect(watch->stop(SIGTERM), 0);
@@ -100,7 +100,20 @@ TEST_F(Standalone, AWorkerThatAnswersTooMuchLosesNothing) {
 
 TEST_F(Standalone, AWorkerThatNeverReadsFailsNoTask) {
   fails("seq 3 | tq push q; tq watch q --persistent -- false", 2, "without reading a task");
+  fails("tq watch q --persistent --task-timeout 50ms -- sleep 1000", 2,
+        "without reading a task (timed out after 50ms)");
   prints("tq pop -a q", sequence(1, 3));
+}
+
+TEST_F(Standalone, WhatAWorkerDoesAfterItsLastTaskIsReported) {
+  const auto ending_with = [](const std::string& end, const std::string& options = "") {
+    return cat("tq push q a; tq watch q --drain --persistent ", options,
+               " -- sh -c 'while read t; do echo ok >&3; done; ", end, "'");
+  };
+  fails(ending_with("exit 9"), 0, "ended (exit status 9) after its last task");
+  fails(ending_with("sleep 1000", "--grace 500ms"), 0, "had not exited within --grace");
+  fails(ending_with("echo surplus >&3"), 2, "'surplus', to no task");
+  EXPECT_EQ(sh(ending_with("true")).err, "");
 }
 
 TEST_F(Standalone, AWorkerGetsTasksInTheChosenFormat) {

@@ -16,7 +16,7 @@ TEST_F(Standalone, ASignalThatWasIgnoredStaysIgnored) {
 }
 
 TEST_F(Standalone, ASecondHangUpDoesNotEndTheGrace) {
-  const auto watch = start("mkfifo go; tq push q a; exec tq watch q --lease 300ms -- cat go");
+  const auto watch = start("mkfifo go; tq push q a; exec tq watch q --lease 1s -- cat go");
   comes_to_print("counts q", "0 1 0 0\n");
   watch->signal(SIGHUP);
   comes_to_log(*watch, "stopping");
