@@ -115,12 +115,12 @@ Error too_long_for_argument() {
 Arguments::Arguments(const std::vector<std::string>& words, Braces braces, FieldFormat fields)
     : format_(fields) {
   for (std::size_t i = 0; i < words.size(); ++i) {
-    const Word& word = words_.emplace_back(braces == Braces::kept ? Word{{Kind::text, words[i]}}
-                                                                  : parse(words[i]));
+    const Word& word =
+        words_.emplace_back(braces == Braces::kept ? Word{{words[i]}} : parse(words[i]));
     std::string own_text;
     std::string placeholder;
     for (const Piece& piece : word) {
-      (piece.kind == Kind::text ? own_text += piece.text : placeholder = cat("{", piece.text, "}"));
+      (piece.placeholder ? placeholder = piece.text : own_text += piece.text);
     }
     if (placeholder.empty()) continue;
     has_placeholders_ = true;
@@ -135,58 +135,61 @@ Arguments::Arguments(const std::vector<std::string>& words, Braces braces, Field
 Arguments::Word Arguments::parse(std::string_view word) const {
   Word pieces;
   const auto add_text = [&](std::string_view text) {
-    if (!text.empty()) pieces.push_back({Kind::text, cat(text)});
+    if (!text.empty()) pieces.push_back({cat(text)});
   };
   for (std::size_t close = 0; (close = word.find('}', close)) != npos;) {
     const std::size_t open = word.rfind('{', close);
     const std::string_view name = word.substr(open + 1, close - open - 1);
+    std::optional<Placeholder> placeholder = open == npos ? std::nullopt : placeholder_for(name);
     // In ${HOME}, the braces are the shell's.
-    const bool is_variable =
-        open != npos && open > 0 && word[open - 1] == '$' && kind_of(name) == Kind::field;
-    if (open == npos || is_variable || kind_of(name) == Kind::text) {
+    if (!placeholder || (open > 0 && word[open - 1] == '$' && !placeholder->field.empty())) {
       ++close;
       continue;
     }
     add_text(word.substr(0, open));
-    pieces.push_back({kind_of(name), cat(name)});
+    pieces.push_back({cat("{", name, "}"), std::move(placeholder)});
     word.remove_prefix(std::exchange(close, 0) + 1);
   }
   add_text(word);
   return pieces;
 }
 
-Arguments::Kind Arguments::kind_of(std::string_view name) const {
-  if (name.empty()) return Kind::task;
-  if (name == ".") return Kind::no_extension;
-  if (name == "/") return Kind::base_name;
-  if (name == "//") return Kind::folder;
-  if (name == "/.") return Kind::base_name_no_extension;
-  if (format_ == FieldFormat::none) return Kind::text;
-  if (format_ == FieldFormat::tsv) return parse_decimal(name) ? Kind::field : Kind::text;
+std::optional<Arguments::Placeholder> Arguments::placeholder_for(std::string_view name) const {
+  static constexpr std::array<std::string_view, 5> cuts{"", ".", "/", "//", "/."};
+  const std::string_view number = name.substr(0, name.find_first_not_of("0123456789"));
+  const auto* cut = std::ranges::find(cuts, name.substr(number.size()));
+  if (cut != cuts.end() && (number.empty() || format_ != FieldFormat::none)) {
+    return Placeholder{static_cast<Cut>(cut - cuts.begin()), cat(number)};
+  }
   // A spreadsheet's column may be named "First name". These bytes belong to JSON or to a script.
-  const bool is_name = name.find_first_of("\"'`$;:|<>=,}\\\t\n") == npos &&
+  const bool is_name = format_ == FieldFormat::json &&
+                       name.find_first_of("\"'`$;:|<>=,}\\\t\n") == npos &&
                        !name.starts_with(' ') && !name.ends_with(' ');
-  return is_name ? Kind::field : Kind::text;
+  return is_name ? std::optional(Placeholder{Cut::whole, cat(name)}) : std::nullopt;
 }
 
-std::string_view Arguments::value_of(const Piece& piece, std::string_view task,
+std::string_view Arguments::value_of(const Placeholder& placeholder, std::string_view task,
                                      const Fields& fields) const {
-  switch (piece.kind) {
-    case Kind::text: return piece.text;
-    case Kind::task: return task;
-    case Kind::no_extension: return without_extension(task);
-    case Kind::base_name: return base_name(without_final_slashes(task));
-    case Kind::folder: return folder_of(without_final_slashes(task));
-    case Kind::base_name_no_extension:
-      return without_extension(base_name(without_final_slashes(task)));
-    case Kind::field: break;
+  std::string_view path = task;
+  if (!placeholder.field.empty()) {
+    const auto field = fields.find(placeholder.field);
+    if (field == fields.end()) {
+      throw Error(Fault::data, "the task has no field ", quote(placeholder.field),
+                  format_ == FieldFormat::tsv
+                      ? cat(", as its tabs separate ", counted(fields.size(), "field"))
+                      : "");
+    }
+    path = field->second;
   }
-  const auto field = fields.find(piece.text);
-  if (field != fields.end()) return field->second;
-  throw Error(Fault::data, "the task has no field ", quote(piece.text),
-              format_ == FieldFormat::tsv
-                  ? cat(", as its tabs separate ", counted(fields.size(), "field"))
-                  : "");
+  switch (placeholder.cut) {
+    case Cut::no_extension: return without_extension(path);
+    case Cut::base_name: return base_name(without_final_slashes(path));
+    case Cut::folder: return folder_of(without_final_slashes(path));
+    case Cut::base_name_no_extension:
+      return without_extension(base_name(without_final_slashes(path)));
+    case Cut::whole: break;
+  }
+  return path;
 }
 
 std::vector<std::string> Arguments::expand(std::string_view task) const {
@@ -196,7 +199,8 @@ std::vector<std::string> Arguments::expand(std::string_view task) const {
   for (const Word& word : words_) {
     std::string& argument = arguments.emplace_back();
     for (const Piece& piece : word) {
-      const std::string_view value = value_of(piece, task, fields);
+      const std::string_view value =
+          piece.placeholder ? value_of(*piece.placeholder, task, fields) : piece.text;
       if (argument.size() + value.size() >= longest_argument) throw too_long_for_argument();
       argument += value;
     }
@@ -205,10 +209,9 @@ std::vector<std::string> Arguments::expand(std::string_view task) const {
                   "the task contains a NUL, which an argument cannot; read it from stdin");
     }
     if (word.empty()) continue;
-    const bool is_literal = word.size() == 1 && word[0].kind == Kind::text;
-    const bool is_bare_task = word.size() == 1 && word[0].kind == Kind::task;
-    if (argument.starts_with('-') && word[0].kind != Kind::text && !is_bare_task &&
-        !is_after_dashes) {
+    const bool is_literal = word.size() == 1 && !word[0].placeholder;
+    const bool is_bare_task = word.size() == 1 && word[0].text == "{}";
+    if (argument.starts_with('-') && word[0].placeholder && !is_bare_task && !is_after_dashes) {
       throw Error(Fault::data, "the argument ", quote(argument),
                   " would be read as an option; put -- or ./ before the placeholder");
     }

@@ -3,6 +3,7 @@
 // another program would read that argument as code, a placeholder is refused.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,17 +31,22 @@ class Arguments {
   [[nodiscard]] std::vector<std::string> expand(std::string_view task) const;
 
  private:
-  enum class Kind { text, task, no_extension, base_name, folder, base_name_no_extension, field };
+  // What a placeholder takes of the task or the field, as a path.
+  enum class Cut { whole, no_extension, base_name, folder, base_name_no_extension };
 
+  struct Placeholder {
+    Cut cut;
+    std::string field;  // Empty for the task itself.
+  };
   struct Piece {
-    Kind kind;
-    std::string text;  // For a placeholder, what stands between the braces.
+    std::string text;  // As it was written, braces included.
+    std::optional<Placeholder> placeholder{};
   };
   using Word = std::vector<Piece>;
 
   [[nodiscard]] Word parse(std::string_view word) const;
-  [[nodiscard]] Kind kind_of(std::string_view name) const;
-  [[nodiscard]] std::string_view value_of(const Piece& piece, std::string_view task,
+  [[nodiscard]] std::optional<Placeholder> placeholder_for(std::string_view name) const;
+  [[nodiscard]] std::string_view value_of(const Placeholder& placeholder, std::string_view task,
                                           const Fields& fields) const;
 
   FieldFormat format_;

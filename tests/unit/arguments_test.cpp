@@ -32,6 +32,10 @@ TEST(Placeholders, CutPathsAsDocumented) {
     Words result = expand({"echo", "{}", "{.}", "{/}", "{//}", "{/.}"}, row[0]);
     result.erase(result.begin());
     EXPECT_EQ(result, row);
+    result =
+        expand({"echo", "{2}", "{2.}", "{2/}", "{2//}", "{2/.}"}, "x\t" + row[0], FieldFormat::tsv);
+    result.erase(result.begin());
+    EXPECT_EQ(result, row);
   }
 }
 
