@@ -132,7 +132,7 @@ Arguments::Arguments(const std::vector<std::string>& words, Braces braces, Field
   }
 }
 
-Arguments::Word Arguments::parse(std::string_view word) const {
+Arguments::Word Arguments::parse(std::string_view word) {
   Word pieces;
   const auto add_text = [&](std::string_view text) {
     if (!text.empty()) pieces.push_back({cat(text)});
@@ -141,6 +141,7 @@ Arguments::Word Arguments::parse(std::string_view word) const {
     const std::size_t open = word.rfind('{', close);
     const std::string_view name = word.substr(open + 1, close - open - 1);
     std::optional<Placeholder> placeholder = open == npos ? std::nullopt : placeholder_for(name);
+    if (open != npos && !placeholder) other_braces_.emplace_back(name);
     // In ${HOME}, the braces are the shell's.
     if (!placeholder || (open > 0 && word[open - 1] == '$' && !placeholder->field.empty())) {
       ++close;
@@ -194,6 +195,12 @@ std::string_view Arguments::value_of(const Placeholder& placeholder, std::string
 
 std::vector<std::string> Arguments::expand(std::string_view task) const {
   const Fields fields = format_ == FieldFormat::none ? Fields() : parse_fields(task, format_);
+  // Replacing these would let a task decide which parts of a script are placeholders.
+  for (const std::string& name : other_braces_) {
+    if (!fields.contains(name)) continue;
+    throw Error(Fault::data, "the field ", quote(name),
+                " cannot be a placeholder, because its name looks like code; rename it");
+  }
   std::vector<std::string> arguments;
   bool is_after_dashes = false;
   for (const Word& word : words_) {

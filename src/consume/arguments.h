@@ -44,13 +44,14 @@ class Arguments {
   };
   using Word = std::vector<Piece>;
 
-  [[nodiscard]] Word parse(std::string_view word) const;
+  [[nodiscard]] Word parse(std::string_view word);
   [[nodiscard]] std::optional<Placeholder> placeholder_for(std::string_view name) const;
   [[nodiscard]] std::string_view value_of(const Placeholder& placeholder, std::string_view task,
                                           const Fields& fields) const;
 
   FieldFormat format_;
   std::vector<Word> words_;
+  std::vector<std::string> other_braces_;  // What stands in the braces that are left alone.
   bool has_placeholders_ = false;
 };
 

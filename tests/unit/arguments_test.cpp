@@ -137,6 +137,14 @@ TEST(Fields, KeepNumbersAsTheyWereWritten) {
   }
 }
 
+TEST(Fields, WhoseNamesLookLikeCodeFailTheirTaskIfTheCommandNamesThem) {
+  const std::string task = R"json({"Price ($)": 4, "dc:title": "a", "id": 7})json";
+  EXPECT_THROW(expand({"x", "{Price ($)}"}, task, FieldFormat::json), Error);
+  EXPECT_THROW(expand({"x", "out/{dc:title}"}, task, FieldFormat::json), Error);
+  EXPECT_EQ(expand({"x", "{print $1}", "{id}"}, task, FieldFormat::json),
+            (Words{"x", "{print $1}", "7"}));
+}
+
 TEST(Fields, AgreeWithTheJsonLibraryOnAnyValue) {
   const Words pieces{"[",  "]",      "{",     "}",    ",", "\"k\":", "\"j\":", "1",
                      "-2", "\"s:\"", "\"[\"", "null", " ", "[1]",    "{}"};
