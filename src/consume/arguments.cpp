@@ -125,8 +125,10 @@ Arguments::Arguments(const std::vector<std::string>& words, Braces braces, Field
     if (placeholder.empty()) continue;
     has_placeholders_ = true;
     if (const auto danger = danger_in(std::span(words).first(i + 1), word.size() == 1, own_text)) {
-      throw Error(Fault::usage, "a task could run as code in ", quote(words[i]), ", because ",
-                  *danger, "; let a shell build the text, as in sh -c 'echo \"copy of $1\"' sh ",
+      // The word is not quoted, as it may have a secret, such as a header with a token.
+      throw Error(Fault::usage, "a task could run as code in word ", i + 1,
+                  " of the command, because ", *danger,
+                  "; let a shell build the text, as in sh -c 'echo \"copy of $1\"' sh ",
                   placeholder, ", or add --no-replace to keep the braces");
     }
   }
@@ -220,7 +222,8 @@ std::vector<std::string> Arguments::expand(std::string_view task) const {
     const bool is_bare_task = word.size() == 1 && word[0].text == "{}";
     if (argument.starts_with('-') && word[0].placeholder && !is_bare_task && !is_after_dashes) {
       throw Error(Fault::data, "the argument ", quote(argument),
-                  " would be read as an option; put -- or ./ before the placeholder");
+                  " would be read as an option; put -- or ./ before the placeholder, as in sh -c "
+                  "SCRIPT -- {1}");
     }
     is_after_dashes = is_after_dashes || (is_literal && argument == "--");
   }

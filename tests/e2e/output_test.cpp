@@ -27,6 +27,12 @@ TEST_F(Standalone, ATaskThatDoesNotFitFailsAtOnceWithTheReason) {
          "at byte 1\n");
 }
 
+TEST_F(Standalone, ARefusedArgumentIsNotRepeated) {
+  const Result result = sh("tq watch q -- echo -H 'Authorization: Bearer secret {}'");
+  expect(result, 2, "word 3 of the command");
+  EXPECT_FALSE(contains(result.err, "secret"));
+}
+
 TEST_F(Standalone, FieldsComeFromFilesAsPeopleSaveThem) {
   prints(
       R"(printf '\xef\xbb\xbfa b\t\t3\r\n\r\nc\td\t4' | tq push q; tq watch q --drain --fields tsv -- printf '[%s]' {1} {2} {3})",
