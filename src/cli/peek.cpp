@@ -85,6 +85,7 @@ std::string readable_table(std::span<const Record> records, State state,
 std::string short_reason(const Record& record) {
   std::string_view rest = record.reason;
   std::string text(take_until(rest, '\n'));
+  rest = rest.substr(0, rest.find_last_not_of(" \t\r\n") + 1);
   if (!rest.empty()) text += '\n';
   // A persistent command's answer is a single line, which may name the task too.
   const std::size_t line_start = rest.empty() ? 0 : text.size();
@@ -92,13 +93,13 @@ std::string short_reason(const Record& record) {
   const auto is_word = [&](std::size_t at) {
     return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
   };
-  // A short task could be part of any text by chance.
-  constexpr std::size_t shortest_task = 4;
+  // On the first line, a short task could be the exit status or the timeout by chance.
+  const std::size_t shortest_task = rest.empty() ? 4 : 1;
   for (std::size_t at = line_start; record.task.size() >= shortest_task &&
                                     (at = text.find(record.task, at)) != std::string::npos;
        ++at) {
     if (!is_word(at - 1) && !is_word(at + record.task.size())) {
-      text.replace(at, record.task.size(), "{}");
+      text.replace(at++, record.task.size(), "{}");
     }
   }
   return text;

@@ -88,6 +88,13 @@ TEST_F(Standalone, TheSummaryCountsLikeFailuresTogether) {
       "\"exit_status\":75}\n\"signal\":\"SIGKILL\"}\n");
 }
 
+TEST_F(Standalone, TheSummaryLooksPastShortTasksAndBlankLines) {
+  fails(R"sh(tq push q 1 99 1000 '{' '}'
+    tq watch q --drain -- sh -c 'printf "no user %s\r\n\r\n" "$1" >&2; exit 1' sh {})sh",
+        1, "");
+  prints("tq peek q --failed --summary", "5\texit status 1\\nno user {}\n");
+}
+
 TEST_F(Standalone, TheSummaryCountsLikeAnswersOfAWorkerTogether) {
   fails(R"sh(tq push q ada@example.com bob@example.com
     tq watch q --drain --persistent -- sh -c 'sed -u "s/$/ has no mailbox/" >&3')sh",
