@@ -100,7 +100,7 @@ void Journal::log(const BatchResult& result) {
   log_->write(lines);
 }
 
-void Journal::show_progress(std::uint64_t left, os::Wait& wait) {
+void Journal::show_progress(std::optional<std::uint64_t> left, os::Wait& wait) {
   if (!rules_.shows_progress || next_progress_ == never) return;
   if (now() >= next_progress_) {
     next_progress_ = now() + between_progress_lines;
@@ -111,10 +111,10 @@ void Journal::show_progress(std::uint64_t left, os::Wait& wait) {
         step.count();
     rate_ += (latest - rate_) * std::min(1.0, step / std::min<std::chrono::duration<double>>(
                                                          rate_window, now() - started_ + 1us));
-    const std::optional<Duration> to_go = left > 0 ? time_at_rate(left, rate_) : std::nullopt;
+    const std::optional<Duration> to_go = left > 0U ? time_at_rate(*left, rate_) : std::nullopt;
     const std::string line =
-        cat(done_, " done, ", failed_, " failed, ", left, " left, ", format_rate(rate_), "/s",
-            to_go ? cat(", ", format_age(*to_go), " to go") : "");
+        cat(done_, " done, ", failed_, " failed, ", left ? cat(*left, " left, ") : "",
+            format_rate(rate_), "/s", to_go ? cat(", ", format_age(*to_go), " to go") : "");
     if (!os::may_draw_on(STDERR_FILENO)) {
       console_.leave_status();
     } else if (console_.is_idle()) {

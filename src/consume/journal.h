@@ -24,7 +24,7 @@ class Journal {
   void note_failed_in_recovery(std::uint64_t tasks) { failed_ += tasks; }
 
   // `left` is about how many tasks are still to do.
-  void show_progress(std::uint64_t left, os::Wait& wait);
+  void show_progress(std::optional<std::uint64_t> left, os::Wait& wait);
   void finish();
 
   [[nodiscard]] std::uint64_t done() const { return done_; }

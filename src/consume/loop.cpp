@@ -226,7 +226,7 @@ class Loop {
 
   void wait() {
     wait_.on(signals_.fd());
-    journal_.show_progress(backlog_ + in_hand_, wait_);
+    journal_.show_progress(backlog_ ? std::optional(*backlog_ + in_hand_) : std::nullopt, wait_);
     journal_.wait_on(wait_);
     sink_.wait_on(wait_);
     breaker_.wait_on(wait_);
@@ -253,7 +253,7 @@ class Loop {
 
   State state_ = State::serving;
   std::uint64_t in_hand_ = 0;  // Tasks that the sink has.
-  std::uint64_t backlog_ = 0;
+  std::optional<std::uint64_t> backlog_;
   bool runs_alone_ = false;
   Time idle_since_ = now();
 

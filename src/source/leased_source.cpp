@@ -99,6 +99,7 @@ void LeasedSource::receive_failure(const Claim& claim, Hold* hold, const Error& 
 
 void LeasedSource::accept_tasks(const Claim& claim, Hold& hold, queue::ClaimReply reply) {
   HoldTable::note_claimed(hold, *reply.served, reply.count, claim.request->finish_order);
+  leases_.note_taken(hold);
   hold.batch->histories = std::move(reply.histories);
   if (claim.rules.wanted == 1) {
     hold.batch->tasks = {reply.only_task};

@@ -129,6 +129,9 @@ void Leases::receive_renewal(Renewal& renewal) {
   state.backlog = reply[0].count();
   state.recovered_count = reply[1].count();
   for (Hold& hold : holds_.all()) {
+    const bool is_newer =
+        hold.stage == Stage::claimed && hold.order > renewal.request->finish_order;
+    if (is_newer && hold.queue() == renewal.queue) note_taken(hold);
     if (!renewal.known_holds.contains(hold.key()) || hold.is_revoked) continue;
     std::uint64_t& recovered_count = hold.places.front().recovered_count;
     if (std::ranges::find(reply[2].items, hold.key(), &redis::Value::text) ==
@@ -280,6 +283,11 @@ void Leases::close() {
 bool Leases::is_leaving() const {
   return std::ranges::any_of(leaving_,
                              [](const redis::RequestPtr& request) { return !request->is_done; });
+}
+
+void Leases::note_taken(const Hold& hold) {
+  std::uint64_t& backlog = of(hold.queue()).backlog;
+  backlog -= std::min<std::uint64_t>(backlog, hold.size);
 }
 
 std::uint64_t Leases::backlog() const {

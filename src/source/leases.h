@@ -43,7 +43,10 @@ class Leases {
   [[nodiscard]] bool is_recovering() const { return !recoveries_.empty(); }
   [[nodiscard]] bool is_leaving() const;
   [[nodiscard]] bool has_lost_settlement() const { return has_lost_settlement_; }
+
+  // How many tasks are left, as of the last renewals and this consumer's claims since.
   [[nodiscard]] std::uint64_t backlog() const;
+  void note_taken(const Hold& hold);
 
  private:
   struct PerQueue {

@@ -94,10 +94,10 @@ struct Status {
   bool has_no_queue_left = false;  // No queue can be served any more.
   bool owes_settlement = false;    // The server has yet to hear how a batch ended.
   bool may_get_tasks =
-      false;                  // A request on its way may bring tasks that would be lost at an exit.
-  bool is_closed = false;     // Nothing of this consumer is left on the server.
-  std::uint64_t backlog = 0;  // About how many tasks are left.
-  std::optional<Error> error{};  // Why a queue cannot be served at present.
+      false;               // A request on its way may bring tasks that would be lost at an exit.
+  bool is_closed = false;  // Nothing of this consumer is left on the server.
+  std::optional<std::uint64_t> backlog{};  // About how many tasks are left, if that is known.
+  std::optional<Error> error{};            // Why a queue cannot be served at present.
 };
 
 class Source {

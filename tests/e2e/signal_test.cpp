@@ -143,6 +143,13 @@ TEST_F(Terminal, ProgressStaysBelowTheOutputAndLeavesNoTrace) {
   comes_to_show("out1\nout2\nout3\ntq: 3 done and 0 failed in");
 }
 
+TEST_F(Standalone, EveryProgressLineAddsUpToTheTasksPushed) {
+  prints(R"sh(seq 12 | tq push q
+    script -qec 'stty cols 80; tq watch q --drain --progress -j 4 -- sleep 0.3' /dev/null |
+      grep -oE '[0-9]+ done, 0 failed, [1-9][0-9]* left' | awk '{ print $1 + $5 }' | sort -u)sh",
+         "12\n");
+}
+
 TEST_F(Terminal, FailuresAreReadableAndAnEmptyAnswerExplainsItself) {
   fails("seq 12 | tq push mail; tq watch mail --drain -- sh -c 'echo no route >&2; exit 3'", 1, "");
   type("tq peek mail --failed; tq peek mail; tq requeue mial; tq peek mail --failed --summary");
