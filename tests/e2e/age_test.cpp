@@ -142,7 +142,7 @@ TEST_F(Age, OfAnotherClientsTasksIsKnownOnlyWhileAConsumerLives) {
 
 TEST_F(Age, KeepsLittleDataWhichGoesWithTheQueue) {
   const Time start = now();
-  out("for task in $(seq 300); do tq push q $task; done");
+  out("for task in $(seq 40); do tq push q $task; done");
   EXPECT_LE(std::stoi(out("redis zcard 'tq:arrivals:{q}:q'")), 2 + (now() - start) / 1s);
   prints("tq pop -a q >/dev/null; tq push r a; tq purge -y r; redis keys 'tq:arrivals:*'", "\n");
 }

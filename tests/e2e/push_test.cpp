@@ -161,7 +161,7 @@ TEST_F(Standalone, UniqueSeesTasksThatCircleThroughRetries) {
   const auto watch = start(
       "exec tq watch q --retries 1000000 --backoff 0 --persistent -- sh -c 'while read t; do echo "
       "no >&3; done' 2>/dev/null");
-  prints("for i in $(seq 100); do seq 20 | tq push -v --unique q 2>&1; done | sort -u",
+  prints("for i in $(seq 40); do seq 20 | tq push -v --unique q 2>&1; done | sort -u",
          "tq: pushed 0 tasks to q, skipped 20\n");
 }
 

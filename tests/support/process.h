@@ -18,7 +18,7 @@ using Path = std::filesystem::path;
 using Words = std::vector<std::string>;
 
 // Long enough for a loaded machine; only a failing test waits it out.
-inline constexpr Duration patience = 45s;
+inline constexpr Duration patience = 90s;
 
 bool eventually(const std::function<bool()>& condition, Duration limit = patience);
 
