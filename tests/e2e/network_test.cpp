@@ -103,5 +103,32 @@ TEST_F(Network, DueRetriesCostAnUrgentQueueNothing) {
   prints("counts lo", "5000 0 0 0\n");
 }
 
+class SlowLink : public Standalone {
+ protected:
+  // Each job gets the same number of tasks, so more jobs should need no more round trips.
+  void expect_jobs_to_share_round_trips(const std::string& command) {
+    const std::size_t alone = round_trips(1, command);
+    EXPECT_LE(round_trips(8, command), alone + alone / 2);
+  }
+
+ private:
+  std::size_t round_trips(int jobs, const std::string& command) {
+    constexpr int waves = 12;
+    Proxy proxy(server_.port());
+    proxy.set_speed(100ms);
+    out(cat("seq ", jobs * waves, " | tq push q"));
+    out(cat("tq watch q -u ", proxy.url(), " -n ", jobs * waves, " -j ", jobs, " ", command));
+    prints("counts q", "0 0 0 0\n");
+    return proxy.counts().round_trips;
+  }
+};
+
+TEST_F(SlowLink, EightCommandsShareARoundTrip) { expect_jobs_to_share_round_trips("-- true"); }
+
+TEST_F(SlowLink, EightPersistentCommandsShareARoundTrip) {
+  expect_jobs_to_share_round_trips(
+      "--persistent -- sh -c 'while read -r task; do echo ok >&3; done'");
+}
+
 }  // namespace
 }  // namespace tq::test
