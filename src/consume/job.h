@@ -5,6 +5,9 @@
 
 namespace tq::consume {
 
+// After the system has refused a process, no more jobs run than it allowed, for this long.
+inline constexpr Duration shortage_time = 1s;
+
 class Job {
  public:
   Job() = default;

@@ -7,9 +7,6 @@
 namespace tq::consume {
 namespace {
 
-// After the system has refused a process, no more jobs run than it allowed, for this long.
-constexpr Duration shortage_time = 1s;
-
 // A command may leave a filter behind that still has its output, as `exec > >(tee log)` does. It
 // may also leave a daemon that never closes it. So at the end tq waits, but only within these
 // bounds.

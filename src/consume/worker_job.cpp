@@ -10,8 +10,6 @@
 namespace tq::consume {
 namespace {
 
-constexpr Duration pause_after_shortage = 1s;
-
 constexpr Duration reminder_after = 5s;
 
 // A worker that has closed descriptor 3 is usually about to end, and gets this long to do so.
@@ -108,7 +106,7 @@ class WorkerJob final : public Job {
     launch_at_ = never;
     if (!try_launch()) {
       context_.note_failed_start();
-      if (context_.shortage) launch_at_ = now() + pause_after_shortage;
+      if (context_.shortage) launch_at_ = now() + shortage_time;
       return;
     }
     os::set_nonblocking(input_);

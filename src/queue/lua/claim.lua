@@ -62,13 +62,9 @@ end
 
 -- Delayed tasks and retries ---------------------------------------------------------------------
 
-local function read_due(key, limit)
-  return read_in_steps(limit, function(done, size) return call('ZRANGE', key, digits(done), digits(done + size - 1)) end)
-end
-
 -- Moves up to `limit` due tasks to the list, and returns how many.
 local function release(q, key, push_command, limit)
-  local records, tasks = read_due(key, limit), {}
+  local records, tasks = read_from('ZRANGE', key, 0, limit), {}
   if #records == 0 then return 0 end
   -- All are read before the first write, so that a damaged one changes nothing.
   local failures, deaths = {}, {}
@@ -108,7 +104,7 @@ end
 -- A task that may have killed a consumer ends its batch, so that the next ones share no blame.
 local function take_retries(q, most)
   local tasks, history = {}, {}
-  for i, record in ipairs(read_due(q.retries, math.min(most, q.due_retries, MOST_RELEASED))) do
+  for i, record in ipairs(read_from('ZRANGE', q.retries, 0, math.min(most, q.due_retries, MOST_RELEASED))) do
     local task, failures, deaths = read_record(record, q.retries)
     tasks[i], history[i] = task, (i - 1) .. ':' .. failures .. ':' .. deaths
     if deaths > 0 then break end

@@ -1,7 +1,7 @@
 -- One step of copying a hold to another queue: drops the tasks that have been copied, renews the
 -- lease, and reads the next ones. For a queue's front, it goes from the last task backwards.
--- keys: leases unique notes
--- uses: lists
+-- keys: leases history unique notes
+-- uses: lists holds
 -- KEYS: those keys, and the hold. ARGV: how many tasks the hold should have, how many of them have
 --       been copied, 1 for the front, the lease, the most bytes to read.
 -- Returns the tasks to copy next, or 0 if the hold has been recovered meanwhile.
@@ -17,9 +17,7 @@ if copied > 0 and call('EXISTS', q.unique) == 1 then
   tell_unique_search(q, call('LRANGE', hold, digits(first), digits(first + copied - 1)))
 end
 if left == 0 then
-  call('DEL', hold)
-  call('ZREM', q.leases, hold)
-  call('HDEL', q.notes, hold, hold .. ':cancel')
+  end_hold(q, hold)
   return {}
 end
 
@@ -29,6 +27,4 @@ if to_front then
   return read_from_right(hold, math.min(left, MOST_READ), most_bytes)
 end
 call('LTRIM', hold, digits(copied), '-1')
-return read_in_steps(math.min(left, MOST_READ), function(done, size)
-  return call('LRANGE', hold, digits(done), digits(done + size - 1))
-end, most_bytes)
+return read_from('LRANGE', hold, 0, math.min(left, MOST_READ), most_bytes)

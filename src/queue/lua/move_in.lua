@@ -3,7 +3,6 @@
 -- uses: lists arrivals
 -- KEYS: those keys. ARGV: LPUSH or RPUSH, then the tasks.
 
-local q, count, to_front = queue_at(0), #ARGV - 1, ARGV[1] == 'RPUSH'
+local q = queue_at(0)
 ignore_maxmemory(q)
-make_waiting(q, ARGV[1], {unpack(ARGV, 2)})
-count_arrivals(q, to_front and 0 or count, to_front and count or 0)
+add_arrivals(q, ARGV[1], {unpack(ARGV, 2)})

@@ -41,9 +41,7 @@ if action == 'drop' and chooses_all then
 end
 
 local window = math.min(ahead, most_looked_at, chooses_all and limit or ahead)
-local entries = read_in_steps(window, function(done, size)
-  return call('ZRANGE', key, digits(first + done), digits(first + done + size - 1))
-end)
+local entries = read_from('ZRANGE', key, first, window)
 
 local records, tasks, last_seen = {}, {}, nil
 for _, record in ipairs(entries) do

@@ -16,8 +16,7 @@ end
 -- Sends chosen tasks where `action` says: to the back of the target queue, into a hold, or nowhere.
 local function deliver(q, tasks, action, target, hold, lease)
   if action == 'move' and #tasks > 0 then
-    make_waiting(target, 'LPUSH', tasks)
-    count_arrivals(target, #tasks, 0)
+    add_arrivals(target, 'LPUSH', tasks)
   elseif action == 'hold' and (#tasks > 0 or call('EXISTS', hold) == 1) then
     call('ZADD', q.leases, digits(server_time() + lease), hold)
     tell_unique_search(q, tasks)

@@ -65,10 +65,8 @@ local function obey_cancellation(q, hold, request)
   if request == 'move' then call('HSET', q.notes, hold .. ':cancel', 'stopped') end
   if request == 'move' or request == 'stopped' or request == 'taken' then return false end
   if request ~= 'drop' then
-    local tasks, to_front = call('LRANGE', hold, '0', '-1'), request == 'front'
     restore_inbox(q)
-    make_waiting(q, to_front and 'RPUSH' or 'LPUSH', tasks)
-    count_arrivals(q, to_front and 0 or #tasks, to_front and #tasks or 0)
+    add_arrivals(q, request == 'front' and 'RPUSH' or 'LPUSH', call('LRANGE', hold, '0', '-1'))
   end
   end_hold(q, hold)
   return true

@@ -26,6 +26,13 @@ local function read_in_steps(limit, read, most_bytes)
   return items
 end
 
+-- Returns up to `limit` items from a position on. The command is LRANGE or ZRANGE.
+local function read_from(command, key, first, limit, most_bytes)
+  return read_in_steps(limit, function(done, size)
+    return call(command, key, digits(first + done), digits(first + done + size - 1))
+  end, most_bytes)
+end
+
 local function reversed(items)
   local result, count = {}, #items
   for i = 1, count do result[i] = items[count + 1 - i] end
