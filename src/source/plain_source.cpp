@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "queue/scripts.h"
+
 namespace tq::source {
 namespace {
 
@@ -132,8 +134,9 @@ void PlainSource::send_return() {
   }
   Return& last = returns_.back();
   if (!health_.may_try(last.batch->queue)) return;
-  Command push("RPUSH");
-  push.key(last.batch->queue->name());
+  const Queue& queue = *last.batch->queue;
+  Command push = last.needs_script ? queue.run(queue::scripts::move_in) : Command("RPUSH");
+  last.needs_script ? push.add("RPUSH") : push.key(queue.name());
   const std::size_t count = std::min(last.end - last.first, redis::most_listed);
   for (std::size_t i = 1; i <= count; ++i) push.add(last.batch->tasks[last.end - i]);
   last.request = client_.send(std::move(push));
@@ -143,6 +146,8 @@ void PlainSource::receive_return() {
   Return& last = returns_.back();
   const Queue* queue = last.batch->queue;
   const std::optional<Error> error = std::exchange(last.request, nullptr)->error;
+  if (error && error->code() == Code::out_of_memory && !std::exchange(last.needs_script, true))
+    return;
   note_answer(queue, error);
   // After a lost reply the tasks may be back already, and a second copy would repeat them.
   const bool gives_up = error && is_closed_ && health_.is_given_up(queue);

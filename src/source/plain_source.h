@@ -37,6 +37,7 @@ class PlainSource final : public Source {
     std::size_t first;
     std::size_t end;
     redis::RequestPtr request{};
+    bool needs_script = false;  // A server at maxmemory refuses a plain push.
   };
 
   enum class Content { unknown, none, some };

@@ -109,6 +109,14 @@ TEST_F(Standalone, WatchOutlastsLosingItsScriptsAndItsPrimary) {
   EXPECT_EQ(watch->wait().out, "a\nb\n");
 }
 
+TEST_F(Standalone, AtMostOncePutsTasksBackOnAFullServer) {
+  out(R"sh({ seq 20000 | tr '\n' '\0'; printf 'two\nlines\0'; seq 20000 | tr '\n' '\0'; } |
+    tq push -0 q; redis config set maxmemory 1)sh");
+  fails("tq pop -a --at-most-once q >got", 4, "is still queued");
+  EXPECT_EQ(file("got"), sequence(1, 20000));
+  prints("tq pop -a0 q | tr '\\0' '\\n'", "two\nlines\n" + sequence(1, 20000));
+}
+
 TEST_F(Standalone, AFullServerCanBeDrained) {
   out("seq 9000 | tq push q; tq push --delay 1ms r late; redis config set maxmemory 1");
   for (const char* options : {"", "--unique", "--delay 1s", "--max-length 99999"}) {

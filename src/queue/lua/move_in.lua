@@ -1,4 +1,4 @@
--- Adds tasks that are moving here from another queue, which a full server would refuse as a push.
+-- Adds tasks that are moving here or coming back, which a full server would refuse as a push.
 -- keys: list inbox leases unique notes arrivals
 -- uses: lists arrivals
 -- KEYS: those keys. ARGV: LPUSH or RPUSH, then the tasks.
