@@ -4,10 +4,12 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <unistd.h>
 
 #include <cerrno>
 
 #include "base/error.h"
+#include "os/fd.h"
 #include "os/wait.h"
 
 namespace tq::redis {
@@ -27,12 +29,15 @@ void* find_symbol(const char* name) {
     return function;                                                                       \
   }())
 
+// The value is shown only if a file has that name, in case it is a private key itself.
 void require(int result, std::string_view option, const std::string& file,
              std::string_view advice = {}) {
-  if (result != 1) {
-    throw Error(Fault::usage, "cannot use ", option, " ", quote(file), ": ",
-                TlsSession::last_error(), advice);
+  if (result == 1) return;
+  if (access(file.c_str(), F_OK) != 0) {
+    throw Error(Fault::usage, "cannot find the file named by ", option, ": ", os::last_error());
   }
+  throw Error(Fault::usage, "cannot use ", option, " ", quote(file), ": ", TlsSession::last_error(),
+              advice);
 }
 
 bool is_for(X509* certificate, const std::string& host) {

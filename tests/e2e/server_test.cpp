@@ -73,7 +73,8 @@ TEST_F(Shell, CertificatesAreVerifiedBeforeThePasswordIsSent) {
   }
   out("tq push q a --insecure -u rediss://" + misnamed.port().address());
   fails("tq pop q -u " + good.url(), 3, "rediss://");
-  fails("tq pop q --cacert missing -u rediss://" + good.port().address(), 2, "--cacert 'missing'");
+  fails("tq pop q --cacert missing -u rediss://" + good.port().address(), 2,
+        "file named by --cacert");
   fails("tq pop q --cacert $CA -u " + good.url(), 2, "not TLS");
 }
 
@@ -90,6 +91,10 @@ TEST_F(Shell, AClientCertificateIsShown) {
   out("openssl pkey -aes128 -passout pass:word -out locked -in " + certificates.file("client.key"));
   fails(cat("echo word | ", stats, " --key locked --cert ", certificates.file("client.crt")), 2,
         "no passphrase");
+  const Result inline_key =
+      sh(cat("TQ_KEY=$(cat locked) ", stats, " --cert ", certificates.file("client.crt")));
+  expect(inline_key, 2, "file named by --key");
+  EXPECT_FALSE(contains(inline_key.err, "PRIVATE"));
 }
 
 TEST_F(Standalone, APlainConnectionLoadsNoTls) {
