@@ -191,16 +191,15 @@ class Push final : public Action {
     if (counts.last_position == 0 && counts.unknown == 0) return "nothing was pushed";
     std::string text =
         cat(counted(counts.pushed, "task"), counts.pushed == 1 ? " is in" : " are in");
+    // For the front, the tasks go in from the last one backwards.
+    const bool to_back = rules_.end == queue::End::back;
     if (counts.unknown > 0) {
-      text += cat("; the outcome is unknown for ", counts.unknown, " more, as far as ", unit,
-                  counts.last_unknown_position);
+      text += cat("; the outcome is unknown for ", counts.unknown, " more, ",
+                  to_back ? "as far as " : "as far back as ", unit, counts.last_unknown_position);
     }
-    if (rules_.end == queue::End::back) {
-      return cat(text, "; resume at ", unit, counts.last_position + 1);
-    }
-    return counts.last_position == 0
-               ? text
-               : cat(text, "; resume with what comes before ", unit, counts.last_position);
+    if (to_back) return cat(text, "; resume at ", unit, counts.last_position + 1);
+    if (counts.last_position == 0) return cat(text, "; resume with the whole input");
+    return cat(text, "; resume with what comes before ", unit, counts.last_position);
   }
 
   Framing framing_ = Framing::lines;

@@ -159,6 +159,9 @@ TEST_F(Proxied, APushWithALostReplyIsNotResent) {
   proxy_.inject_at("LPUSH", Link::drop_replies);
   fails("tq push -u $PROXY q a", 3, "the outcome is unknown for 1 more");
   prints("tq pop -a q", "a\n");
+  proxy_.inject_at("RPUSH", Link::drop_replies);
+  fails("tq push -u $PROXY --front r a b", 3,
+        "as far back as argument 1; resume with the whole input");
   proxy_.inject_at("\r\n300000\r\n", Link::drop_replies);
   const Result result = sh("seq 900000 >in; tq push -u $PROXY q <in");
   expect(result, 3, "the outcome is unknown");
