@@ -31,11 +31,12 @@ QueueStatus parse_status(const redis::Value& value) {
   if (value[2].integer >= 0) status.next_due = Duration(value[2].integer);
   status.has_retry = value[3].integer == 1;
   status.has_expired_lease = value[4].integer == 1;
-  if (value.items.size() == 5) return status;
-  for (const redis::Value& hold : value[5].items) status.abandoned.emplace_back(hold.text);
+  status.has_released = value[5].integer > 0;
+  if (value.items.size() == 6) return status;
+  for (const redis::Value& hold : value[6].items) status.abandoned.emplace_back(hold.text);
   std::ranges::sort(status.abandoned, std::greater{});
-  for (std::size_t i = 0; i < value[6].items.size(); i += 2) {
-    status.leases.emplace(value[6][i].text, value[6][i + 1].text);
+  for (std::size_t i = 0; i < value[7].items.size(); i += 2) {
+    status.leases.emplace(value[7][i].text, value[7][i + 1].text);
   }
   return status;
 }

@@ -41,6 +41,7 @@ struct QueueStatus {
   std::optional<Duration> next_due{};
   bool has_retry = false;
   bool has_expired_lease = false;
+  bool has_released = false;                    // It has moved delayed tasks into the list.
   std::vector<std::string> abandoned{};         // Latest first, the order to recover them in.
   std::map<std::string, std::string> leases{};  // Each hold's key and the end of its lease.
   std::string error{};

@@ -40,6 +40,8 @@ class Leases {
     return of(queue).recovered_count;
   }
 
+  void renew_soon(const Queue* queue) { of(queue).needs_renewal = true; }
+
   [[nodiscard]] bool is_recovering() const { return !recoveries_.empty(); }
   [[nodiscard]] bool is_leaving() const;
   [[nodiscard]] bool has_lost_settlement() const { return has_lost_settlement_; }

@@ -111,6 +111,16 @@ TEST_F(Age, OutlastsAPurgeThatRenumbersThousandsOfMarks) {
   EXPECT_NEAR(age().value_or(0), seconds() - first, 10);
 }
 
+TEST_F(Age, OfDelayedTasksIsKnownAfterAShortLivedConsumerHasReleasedThem) {
+  for (const std::string consumer : {"tq pop q", "tq watch q -n 1 -- true"}) {
+    out("tq purge -y q; tq push --delay 1s q a b c");
+    pass(2s);
+    const double released = push(consumer);
+    pass(100s);
+    expect_age_since(released);
+  }
+}
+
 TEST_F(Age, IsNotInheritedAfterAPurge) {
   for (const std::string task : {"b", "c"}) {
     out("tq purge -y q; tq push q a b c; tq purge -y q --task " + task);

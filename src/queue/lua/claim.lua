@@ -12,7 +12,7 @@
 --          wanted, the time until the rate allows a start, then a status for each queue looked at}.
 -- A status is 0 for a queue with no keys, {'error', text, 1 if its hold may exist}, or
 --         {'open', 'paused' or 'locked', tasks waiting, time until the next thing is due or -1,
---          1 if a retry is pending, 1 if a lease has expired, holds to recover, leases}.
+--          1 if a retry is pending, 1 if a lease has expired, delayed tasks released, holds to recover, leases}.
 
 local wanted, lease, interval = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local may_mark, retry_rule, lists_leases = ARGV[4] == '1', ARGV[5], ARGV[6] == '1'
@@ -80,7 +80,8 @@ local function release_due(q)
   local limit = wanted > 0 and math.min(math.max(2 * wanted, FEWEST_RELEASED), MOST_RELEASED) or MOST_RELEASED
   local delayed = call('ZCOUNT', q.delayed, '-inf', digits(now))
   q.due_retries = call('ZCOUNT', q.retries, '-inf', digits(now))
-  q.unreleased = delayed - release(q, q.delayed, 'LPUSH', math.min(delayed, limit))
+  q.released = release(q, q.delayed, 'LPUSH', math.min(delayed, limit))
+  q.unreleased = delayed - q.released
   if retry_rule == 'release' then
     q.unreleased = q.unreleased + q.due_retries - release(q, q.retries, 'RPUSH', math.min(q.due_retries, limit))
     q.due_retries = 0
@@ -223,9 +224,9 @@ local function look_at(q, n)
     if q.has_history and q.length == 0 and not first_lease then call('UNLINK', q.history) end
   end
   local status = {state, q.length + q.due_retries + q.unreleased, q.due == math.huge and -1 or math.max(0, q.due - now),
-                  q.has_retry or 0, q.has_expired_lease or 0}
+                  q.has_retry or 0, q.has_expired_lease or 0, q.released or 0}
   if #q.abandoned > 0 or (lists_leases and first_lease) then
-    status[6], status[7] = q.abandoned, lists_leases and not has_tasks and call('ZRANGE', q.leases, '0', '-1', 'WITHSCORES') or {}
+    status[7], status[8] = q.abandoned, lists_leases and not has_tasks and call('ZRANGE', q.leases, '0', '-1', 'WITHSCORES') or {}
   end
   return status, has_tasks or (wanted > 0 and #q.abandoned > 0)
 end
