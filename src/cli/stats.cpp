@@ -130,7 +130,7 @@ class Stats final : public Action {
       }
       if (max_age_ && !row.oldest) {
         say(cat("the age of the tasks in ", row.name,
-                " is unknown, because no tq pushed them and no tq consumer has seen them; see "
+                " is unknown, because no tq has pushed or watched them in the last week; see "
                 "--min-consumers"));
       } else if (max_age_ && *row.oldest > *max_age_) {
         complain(row.name, " has a task that has waited ", format_duration(*row.oldest),
