@@ -12,7 +12,19 @@ constexpr Duration pause_after_refusal = 5s;
 
 }  // namespace
 
+bool Health::share_outages(const Queue& one, const Queue& other) const {
+  return !client_.has_slots() || one.slot() == other.slot();
+}
+
 void Health::note_failure(const Queue* queue, const Error& error) {
+  note_trouble(queue, error);
+  if (!error.is_outage()) return;
+  for (const Queue& other : queues_) {
+    if (is_well(&other) && share_outages(*queue, other)) note_trouble(&other, error);
+  }
+}
+
+void Health::note_trouble(const Queue* queue, const Error& error) {
   Trouble& trouble = troubles_.try_emplace(queue, Trouble{error}).first->second;
   if (!trouble.error.is_outage()) trouble.since = now();
   trouble.error = error;
@@ -27,7 +39,9 @@ void Health::note_failure(const Queue* queue, const Error& error) {
 
 void Health::note_answer(const Queue* queue) {
   if (!is_down(queue)) return;
-  troubles_.erase(queue);
+  std::erase_if(troubles_, [&](const auto& entry) {
+    return !entry.second.is_given_up && share_outages(*queue, *entry.first);
+  });
   back_since_ = now();
   if (logged_outage_since_ && !any_down()) {
     events_.messages.push_back(
@@ -38,7 +52,6 @@ void Health::note_answer(const Queue* queue) {
 
 void Health::note_claim_answer(const Queue* queue) {
   has_been_served_ = true;
-  if (troubles_.empty()) return;
   note_answer(queue);
   troubles_.erase(queue);
 }
@@ -62,7 +75,7 @@ void Health::begin_exchange() {
   for (auto& [queue, trouble] : troubles_) {
     trouble.is_due = now() >= trouble.next_try;
     // A consumer with no queue left to serve ends, and prints the error then.
-    const bool goes_on = trouble.is_given_up && troubles_.size() < queue_count_;
+    const bool goes_on = trouble.is_given_up && troubles_.size() < queues_.size();
     if (goes_on &&
         std::exchange(logged_refusals_[queue], trouble.error.what()) != trouble.error.what()) {
       events_.messages.push_back(
@@ -100,7 +113,7 @@ void Health::describe(Status& status) const {
   if (troubles_.empty()) return;
   status.error = troubles_.begin()->second.error;
   status.is_blocked = any_down();
-  status.has_no_queue_left = troubles_.size() == queue_count_ && !any_down();
+  status.has_no_queue_left = troubles_.size() == queues_.size() && !any_down();
 }
 
 }  // namespace tq::source

@@ -1,6 +1,7 @@
 // Which queues can be served. A queue is down during an outage of its server or its cluster slot,
-// and given up if the server refuses its requests or an outage outlasts the client's patience. Each
-// queue fails and recovers by itself, so one does not hold up the others.
+// and given up if the server refuses its requests or an outage outlasts the client's patience. A
+// refusal concerns one queue alone. Queues in one slot, or on a server with no slots, go down and
+// come back together, so that an outage never lets one overtake a more urgent one.
 #pragma once
 
 #include <map>
@@ -14,10 +15,7 @@ class Health {
  public:
   // Unless it `rides_out_outages`, a consumer gives a queue up when the client's patience ends.
   Health(const redis::Client& client, const Queues& queues, bool rides_out_outages, Events& events)
-      : client_(client),
-        queue_count_(queues.size()),
-        rides_out_outages_(rides_out_outages),
-        events_(events) {}
+      : client_(client), queues_(queues), rides_out_outages_(rides_out_outages), events_(events) {}
 
   void note_failure(const Queue* queue, const Error& error);
 
@@ -56,10 +54,12 @@ class Health {
     bool is_due = false;
   };
 
+  void note_trouble(const Queue* queue, const Error& error);
+  [[nodiscard]] bool share_outages(const Queue& one, const Queue& other) const;
   [[nodiscard]] bool any_down() const;
 
   const redis::Client& client_;
-  std::size_t queue_count_;
+  const Queues& queues_;
   bool rides_out_outages_;
   Events& events_;
   std::map<const Queue*, Trouble> troubles_;

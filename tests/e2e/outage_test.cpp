@@ -176,6 +176,19 @@ TEST_F(Proxied, APushWithALostReplyIsNotResent) {
       << result.err;
 }
 
+TEST_F(Proxied, ALostConnectionLetsNoQueueOvertakeAnother) {
+  for (const std::string options : {"", "--at-most-once"}) {
+    const auto watch = start(R"sh(rm -f go; mkfifo go; seq 20 | tq push hi; seq 21 25 | tq push lo
+      tq watch -u $PROXY hi lo --drain )sh" +
+                             options + " -- sh -c 'echo $1; [ $1 != 2 ] || cat go' sh {}");
+    await("two tasks", [&] { return watch->out() == "1\n2\n"; });
+    proxy_.inject_at(options.empty() ? "first" : "RPOP", Link::cut);
+    out(": >go");
+    EXPECT_EQ(watch->wait().out, sequence(1, 25)) << options;
+    EXPECT_FALSE(proxy_.is_armed());
+  }
+}
+
 TEST_F(Proxied, AClaimWithALostReplyIsPutBack) {
   const auto watch = start(
       "mkfifo go; tq push q 1 2 3; tq watch -u $PROXY --lease 1h q --drain -- sh -c 'echo $TQ_TASK "
