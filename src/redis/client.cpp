@@ -86,16 +86,27 @@ void Client::advance(const os::Wait& wait) {
       round_trip_ = std::min(round_trip_.value_or(*time), *time);
     }
     bool has_failed = false;
+    bool cannot_connect = false;
     for (const RequestPtr& request : finished) {
       examine(link, request);
       const auto fault = request->error ? std::optional(request->error->fault()) : std::nullopt;
       has_failed = has_failed || fault == Fault::unreachable || fault == Fault::reply_lost ||
                    fault == Fault::read_only || request->reply.text.starts_with("CLUSTERDOWN");
+      cannot_connect = cannot_connect || fault == Fault::unreachable ||
+                       (fault && request->error->code() == Code::max_clients);
     }
+    if (cannot_connect && link.lane() == main_lane) free_connections_to(link.node());
     if (!has_failed || link.lane() != main_lane) continue;
     // A new connection may reach another server behind the same name.
     link.reconnect();
     sentinels_ ? sentinels_->note_failure() : slots_.avoid(link.node());
+  }
+}
+
+// The server may be at maxclients, and the main lane matters most.
+void Client::free_connections_to(const os::Address& node) {
+  for (Link& link : links_) {
+    if (link.node() == node) link.reconnect();
   }
 }
 

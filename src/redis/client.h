@@ -74,6 +74,7 @@ class Client {
  private:
   void dispatch_to(const os::Address& node, RequestPtr request);
   void follow_sentinels();
+  void free_connections_to(const os::Address& node);
   void examine(const Link& link, RequestPtr request);
   void fail(Request& request, const Error& error);
   void wait_once();

@@ -24,7 +24,9 @@ class Link {
 
   // Drops the connection if it is idle, so that the next request opens a new one.
   void reconnect() {
-    if (is_idle()) connection_.reset();
+    if (!connection_ || !is_idle()) return;
+    connection_.reset();
+    has_news_ = true;
   }
 
   // True if a subscription has had a message, or has ended, since the last call.
