@@ -165,7 +165,7 @@ void LeasedSource::send(const Demand& demand, os::Wait& wait) {
   if (takes_tasks) send_claims(demand);
   leases_.send_finishes();
   send_looks(is_ready);
-  const bool is_idle = is_ready && claims_.empty() && holds_.next_claimed() == nullptr;
+  const bool is_idle = is_ready && !expects_reply() && holds_.next_claimed() == nullptr;
   if (is_idle && terms_.role != Role::visitor) readiness_.listen(takes_tasks);
   health_.end_exchange(wait, leases_.renewal_interval() / 2);
 
@@ -199,7 +199,7 @@ bool LeasedSource::send_next_claim(const Demand& demand, Readiness::ClaimNumber 
   }
   const bool has_rate = terms_.interval > 0s;
   const std::size_t wanted = demand.next_claim(unstarted, unstarted_tasks);
-  if (wanted == 0 || (has_rate && (unstarted > 0 || !claims_.empty()))) return false;
+  if (wanted == 0 || (has_rate && (unstarted > 0 || expects_reply()))) return false;
 
   const Group order = reachable(turns_.is_weighted() ? predict_turns().order() : turns_.order());
   const std::vector<Group> groups = split_into_groups(order, client_.has_slots());
@@ -295,6 +295,13 @@ LeasedSource::Claim& LeasedSource::send_claim(Group queues, std::size_t wanted, 
   if (wanted > 0) holds_.add_asked(number, std::move(places), wanted);
   return claims_.emplace_back(
       Claim{std::move(queues), number, rules, std::move(request), done != nullptr});
+}
+
+// True if a claim is on its way to a server that will probably answer.
+bool LeasedSource::expects_reply() const {
+  return std::ranges::any_of(claims_, [&](const Claim& claim) {
+    return health_.is_well(claim.queues.front()) && !is_stalled(claim.queues.front());
+  });
 }
 
 Group LeasedSource::reachable(const Group& order) const {

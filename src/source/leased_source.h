@@ -60,6 +60,7 @@ class LeasedSource final : public Source {
   bool send_next_claim(const Demand& demand, Readiness::ClaimNumber first_of_exchange);
   void send_looks(bool wants_tasks);
   Claim& send_claim(Group queues, std::size_t wanted, bool retries_last);
+  [[nodiscard]] bool expects_reply() const;
   [[nodiscard]] Group reachable(const Group& order) const;
   [[nodiscard]] Time stalls_at(const Queue* queue) const;
   [[nodiscard]] bool is_stalled(const Queue* queue) const { return now() >= stalls_at(queue); }

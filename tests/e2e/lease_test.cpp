@@ -360,7 +360,22 @@ TEST_F(PartOfACluster, ASilentNodeHoldsUpNoOtherQueue) {
   expect_no_harm_from([](Server& node) { node.signal(SIGSTOP); });
 }
 
-// The command freezes the server as it starts, and tq would wait an hour for an answer.
+TEST_F(PartOfACluster, ASilentNodeStopsNeitherWakeUpsNorARate) {
+  Cluster cluster(false, "cluster-require-full-coverage no");
+  Server& living = cluster.primary_of("high");
+  Server& silent = cluster.primary_of("low");
+  use(living);
+  const auto watch = start("exec tq watch high low --rate 100/s --connect-timeout 1h");
+  await("a wait",
+        [&] { return living.info("blocked_clients") + silent.info("blocked_clients") == 2; });
+  silent.signal(SIGSTOP);
+  for (int task = 1; task <= 3; ++task) {
+    living.call({"LPUSH", "high", cat(task)});
+    await("the task", [&] { return watch->out() == sequence(1, task); });
+    await("the next wait", [&] { return living.info("blocked_clients") == 1; });
+  }
+}
+
 TEST_F(PartOfACluster, WaitingForASilentNodeTakesNoProcessorTime) {
   Cluster cluster(false);
   use(cluster.primary_of("low"));
@@ -372,6 +387,7 @@ TEST_F(PartOfACluster, WaitingForASilentNodeTakesNoProcessorTime) {
   EXPECT_LT(std::stoi(ticks), 30);
 }
 
+// The command freezes the server as it starts, and tq would wait an hour for an answer.
 class SilentServer : public Standalone {
  protected:
   std::unique_ptr<Process> start_watch(const std::string& options) {
