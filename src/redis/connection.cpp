@@ -18,6 +18,9 @@ constexpr std::size_t read_size = 16384;
 // A long reply is read over several turns, so that the loop can do other things between them.
 constexpr int reads_per_turn = 32;
 
+// After a hang-up, the server gets this long beyond a round trip to close the connection.
+constexpr Duration time_to_close = 1s;
+
 // If a timeout is noticed this late, tq itself was paused, and perhaps the server with it.
 constexpr Duration sign_of_a_pause = 250ms;
 
@@ -124,6 +127,7 @@ void Connection::accept(Reply reply) {
 }
 
 Time Connection::deadline() const {
+  if (has_hung_up_) return last_progress_ + time_to_close + round_trip_.value_or(0s);
   return is_idle() ? never
                    : last_progress_ + timeout_ + awaited_.front().request->command.blocking_time();
 }
@@ -146,7 +150,7 @@ void Connection::advance(const os::Wait& wait) {
     last_progress_ = now();
     return;
   }
-  const bool is_sent = written_ >= awaited_.front().end;
+  const bool is_sent = is_idle() || written_ >= awaited_.front().end;
   fail(cat("cannot talk to ", peer_.text(), is_sent ? ": no answer in " : ": it read nothing for ",
            format_duration(deadline() - last_progress_)));
 }
@@ -162,7 +166,11 @@ Reply Connection::call(Command command) {
   return request->take();
 }
 
-void Connection::hang_up() { shutdown(socket_.get(), SHUT_WR); }
+void Connection::hang_up() {
+  if (std::exchange(has_hung_up_, true)) return;
+  last_progress_ = now();
+  shutdown(socket_.get(), SHUT_WR);
+}
 
 void Connection::lose(std::string_view cause) {
   std::string_view hint = tls_ ? " (if it wants a client certificate, use --cert)"

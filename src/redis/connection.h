@@ -74,6 +74,7 @@ class Connection {
   Reply call(Command command);
 
   // Tells the server that nothing more will come. It then cancels a blocked command, and closes.
+  // If it stays silent instead, the connection soon fails.
   void hang_up();
 
   [[nodiscard]] bool is_readable(const os::Wait& wait) const {
@@ -122,6 +123,7 @@ class Connection {
 
   std::vector<RequestPtr> finished_;
   std::vector<Reply> messages_;
+  bool has_hung_up_ = false;
   Time last_progress_ = now();
   std::optional<Duration> round_trip_;
   bool has_failed_ = false;

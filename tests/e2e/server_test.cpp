@@ -197,6 +197,22 @@ TEST_F(Shell, WatchAndALongPushFollowAManualFailover) {
   EXPECT_EQ(monitored.servers.front().info("cmdstat_lpush:calls"), 1U);
 }
 
+TEST_F(Shell, AnIdleConsumerWaitsOnTheNewPrimaryWhenTheOldOneIsSilent) {
+  Monitored monitored(1);
+  set("TQ_URL", monitored.url());
+  Server& old_primary = monitored.servers.front();
+  Server& new_primary = monitored.servers.back();
+  const auto watch = start("exec tq watch q");
+  await("a subscription", [&] {
+    return old_primary.call({"PUBLISH", "tq:wake:{q}:q", ""}) == "1";
+  });
+  old_primary.signal(SIGSTOP);
+  await("a new subscription", [&] {
+    return new_primary.call({"PUBLISH", "tq:wake:{q}:q", ""}) == "1";
+  });
+  await("a new wait", [&] { return new_primary.info("blocked_clients") == 1; });
+}
+
 TEST_F(Standalone, APushThatNoReplicaConfirmsIsNotASuccess) {
   fails("tq push --replicas 1 --connect-timeout 200ms q a", 3, "only 0 of 1 replica");
   fails("tq push --replicas 1 --connect-timeout 200ms --unique q a", 3, "only 0 of 1 replica");
