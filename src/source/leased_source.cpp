@@ -77,6 +77,9 @@ void LeasedSource::receive_claim(Claim& claim) {
   if (reply.served) readiness_.note_tasks_taken(claim.number);
   if (hold != nullptr) {
     reply.served ? accept_tasks(claim, *hold, std::move(reply)) : holds_.remove(*hold);
+  } else if (reply.served) {
+    // The hold has been put back already, but a claim that had to be sent again runs after that.
+    holds_.add_put_back({claim.queues[*reply.served], claim.holds[*reply.served]});
   }
   for (Hold& outranked : holds_.all()) {
     if (has_tasks && outranked.is_unstarted() && outranked.claim > claim.number &&
@@ -293,8 +296,8 @@ LeasedSource::Claim& LeasedSource::send_claim(Group queues, std::size_t wanted, 
       client_.send(std::move(queue::claim_command(queues, keys, rules, finished).repeatable()));
   if (done != nullptr) done->request = request;
   if (wanted > 0) holds_.add_asked(number, std::move(places), wanted);
-  return claims_.emplace_back(
-      Claim{std::move(queues), number, rules, std::move(request), done != nullptr});
+  return claims_.emplace_back(Claim{std::move(queues), std::move(keys), number, rules,
+                                    std::move(request), done != nullptr});
 }
 
 // True if a claim is on its way to a server that will probably answer.

@@ -41,6 +41,7 @@ class LeasedSource final : public Source {
   // A call of claim.lua on its way. One that wants no task is called a look, and has no hold.
   struct Claim {
     Group queues;
+    std::vector<std::string> holds;  // The key for each queue.
     Readiness::ClaimNumber number;
     queue::ClaimRules rules;
     redis::RequestPtr request;
