@@ -30,7 +30,8 @@ enum class Code {
   cross_slot,
   loading,
   out_of_memory,
-  max_clients
+  max_clients,
+  wrong_password
 };
 
 class Error : public std::runtime_error {

@@ -19,7 +19,7 @@ Error failed_login(std::string_view reply, const os::Address& peer) {
   if (refusal(reply).code() == Code::max_clients) return refusal(reply);
   const bool is_unwanted =
       contains(reply, "without any password") || contains(reply, "no password is set");
-  return Error(Fault::refused, "authentication failed at ", peer.text(),
+  return Error(Fault::refused, Code::wrong_password, "authentication failed at ", peer.text(),
                is_unwanted
                    ? ": it has no password, but one was given; check the URL, $TQ_PASSWORD and "
                      "$REDISCLI_AUTH"
@@ -75,7 +75,15 @@ os::Address Dialer::first_address() const {
 
 std::unique_ptr<Connection> Dialer::dial(const os::Address& address) {
   auto connection = open(address);
-  log_in(*connection, current_credentials(), settings_.url.database);
+  try {
+    log_in(*connection, current_credentials(), settings_.url.database);
+  } catch (const Error& error) {
+    // While a password is being changed, the server may have the new one before the file does.
+    if (error.code() != Code::wrong_password || !has_logged_in_ || !settings_.reread_password)
+      throw;
+    throw Error(Fault::busy, error.code(), error.what());
+  }
+  has_logged_in_ = true;
   if (settings_.url.kind == Url::Kind::sentinel &&
       !parse_hello(set_up(*connection, Command("HELLO").add(2)), address).is_primary) {
     throw Error(Fault::read_only, "the sentinels name ", address.text(), ", but it is a replica");

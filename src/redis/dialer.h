@@ -3,6 +3,7 @@
 // on several threads at once.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -55,6 +56,7 @@ class Dialer {
   std::optional<os::LocalServer> local_;
   std::mutex mutex_;  // Guards credentials_.
   Credentials credentials_;
+  std::atomic<bool> has_logged_in_ = false;
 };
 
 }  // namespace tq::redis

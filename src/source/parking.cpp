@@ -47,7 +47,7 @@ std::vector<Parking::WakeUp> Parking::collect() {
       spot.wake_at = now() + poll_interval;
       const bool is_lost =
           error.fault() == Fault::unreachable || error.fault() == Fault::reply_lost;
-      if (error.code() == Code::max_clients ||
+      if (error.code() == Code::max_clients || error.code() == Code::wrong_password ||
           (is_lost && ++lost_connections_[queue] >= most_lost_connections)) {
         note_connection_error(error);
       }

@@ -243,6 +243,25 @@ TEST_F(PasswordFile, WatchReadsARotatedPassword) {
   expect_to_log_in_again(*watch);
 }
 
+TEST_F(PasswordFile, WatchWaitsForAFileThatIsUpdatedAfterTheServer) {
+  out("echo first >password");
+  const auto watch = start_watch();
+  out("redis acl setuser app resetpass '>second'; redis client kill user app");
+  comes_to_log(*watch, "trying again");
+  out("echo second >password; tq push q a");
+  EXPECT_EQ(watch->wait().out, "a\n");
+}
+
+TEST_F(PasswordFile, ARefusedLoginForAWakeUpIsNotRepeatedAtOnce) {
+  out("echo first >password");
+  const auto watch = start_watch();
+  out(R"sh(redis acl setuser app resetpass '>second'
+    redis client kill id $(redis client list | awk -F '[= ]' '/cmd=blmove/ { print $2 }'))sh");
+  comes_to_log(*watch, "fewer connections");
+  out("tq push q a");
+  EXPECT_EQ(watch->wait().out, "a\n");
+}
+
 TEST_F(PasswordFile, ALongPushReadsARotatedPassword) {
   const auto push = start(R"sh(
     echo first >password
