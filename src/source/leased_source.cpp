@@ -70,7 +70,7 @@ void LeasedSource::receive_claim(Claim& claim) {
     // A renewal notes their arrival, which nobody else may do if this consumer leaves soon.
     if (status.has_released) leases_.renew_soon(queue);
     for (const std::string& abandoned : status.abandoned) leases_.recover(queue, abandoned);
-    if (!status.abandoned.empty()) readiness_.require_look(queue);
+    if (!status.abandoned.empty() && !is_closed_) readiness_.require_look(queue);
     has_tasks = has_tasks || readiness_.expected_tasks(queue) > 0;
   }
   if (reply.rate_wait > 0s) rate_allows_at_ = now() + reply.rate_wait;

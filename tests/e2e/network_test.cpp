@@ -103,6 +103,14 @@ TEST_F(Network, DueRetriesCostAnUrgentQueueNothing) {
   prints("counts lo", "5000 0 0 0\n");
 }
 
+TEST_F(Network, AConsumerThatIsLeavingLooksOnlyOnceAtAnAbandonedHold) {
+  const auto watch = start("exec tq watch q");
+  await("a wait", [&] { return server_.info("blocked_clients") == 1; });
+  out("redis zadd 'tq:leases:{q}:q' 1.5 'tq:held:{q}:1-a:run:host:1'; redis config resetstat");
+  expect(watch->stop(SIGTERM), 0);
+  EXPECT_LT(calls("evalsha"), 20U);
+}
+
 class SlowLink : public Standalone {
  protected:
   // Each job gets the same number of tasks, so more jobs should need no more round trips.
