@@ -64,8 +64,8 @@ void Link::forward_waiting(os::Blocking blocking) {
   if (waiting_.empty() || ping_) return;
   if (!connection_) {
     try {
-      if (!dialing_) dialed_at_ = now();
       if (!dialing_) {
+        dialed_at_ = now();
         dialing_.emplace([dialer = dialer_, node = node_] { return dialer->dial(node); }, blocking);
       }
       if (!dialing_->is_done()) return;

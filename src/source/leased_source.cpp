@@ -130,7 +130,6 @@ void LeasedSource::receive_tasks(Hold& hold) {
   if (!request->error && request->reply.items.size() == hold.size) {
     hold.batch->fill(request->take());
   } else {
-    holds_.put_back(hold);
     holds_.put_back_unstarted();
   }
 }

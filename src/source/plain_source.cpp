@@ -161,7 +161,7 @@ void PlainSource::receive_return() {
 // exchange. So finding a task takes at most two round trips, however many queues there are.
 void PlainSource::send_pops(const Demand& demand) {
   if (queues_.size() > 1 && (!pops_.empty() || !popped_.empty())) return;
-  if (std::exchange(is_outdated_, false)) forget_contents();
+  if (std::exchange(is_outdated_, false)) contents_.clear();
   bool has_popped = false;
   for (const Queue* queue : turns_.order()) {
     const Content content = contents_[queue];
@@ -187,10 +187,6 @@ void PlainSource::send_pops(const Demand& demand) {
       if (size < demand.batch_size || turns_.is_weighted()) break;
     }
   }
-}
-
-void PlainSource::forget_contents() {
-  for (auto& [queue, content] : contents_) content = Content::unknown;
 }
 
 void PlainSource::park() {

@@ -50,7 +50,6 @@ class PlainSource final : public Source {
   void send_probes();
   void send_pops(const Demand& demand);
   void park();
-  void forget_contents();
 
   redis::Client& client_;
   const Queues& queues_;

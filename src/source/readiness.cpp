@@ -125,8 +125,8 @@ bool Readiness::is_outdated(const Queue* queue) const {
 }
 
 bool Readiness::needs_claim(const Queue* queue) const {
-  return is_outdated(queue) &&
-         of(queue).asked_by < std::max(changed_before_, of(queue).woken_before);
+  return std::max(of(queue).reported_by, of(queue).asked_by) <
+         std::max(changed_before_, of(queue).woken_before);
 }
 
 bool Readiness::needs_look(const Queue* queue) const {

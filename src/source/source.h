@@ -65,7 +65,7 @@ struct Demand {
   std::uint64_t limit = queue::unlimited;  // The most tasks in all.
   bool retries_last = false;               // Take a due retry only if nothing else waits.
 
-  [[nodiscard]] bool is_none() const { return (batches == 0 && prefetch == 0) || limit == 0; }
+  [[nodiscard]] bool is_none() const { return batches == 0 && prefetch == 0; }
 
   // How many tasks to claim next, when this many have been claimed and not yet taken.
   [[nodiscard]] std::size_t next_claim(std::size_t claimed_batches,
