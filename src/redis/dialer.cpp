@@ -19,11 +19,10 @@ Error failed_login(std::string_view reply, const os::Address& peer) {
   if (refusal(reply).code() == Code::max_clients) return refusal(reply);
   const bool is_unwanted =
       contains(reply, "without any password") || contains(reply, "no password is set");
-  return Error(Fault::refused, Code::wrong_password, "authentication failed at ", peer.text(),
-               is_unwanted
-                   ? ": it has no password, but one was given; check the URL, $TQ_PASSWORD and "
-                     "$REDISCLI_AUTH"
-                   : "; check the user and the password");
+  return {Fault::refused, Code::wrong_password, "authentication failed at ", peer.text(),
+          is_unwanted ? ": it has no password, but one was given; check the URL, $TQ_PASSWORD and "
+                        "$REDISCLI_AUTH"
+                      : "; check the user and the password"};
 }
 
 // Takes one round trip, or none if there is no password and the database is 0.
@@ -79,8 +78,9 @@ std::unique_ptr<Connection> Dialer::dial(const os::Address& address) {
     log_in(*connection, current_credentials(), settings_.url.database);
   } catch (const Error& error) {
     // While a password is being changed, the server may have the new one before the file does.
-    if (error.code() != Code::wrong_password || !has_logged_in_ || !settings_.reread_password)
+    if (error.code() != Code::wrong_password || !has_logged_in_ || !settings_.reread_password) {
       throw;
+    }
     throw Error(Fault::busy, error.code(), error.what());
   }
   has_logged_in_ = true;

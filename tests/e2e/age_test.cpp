@@ -93,7 +93,7 @@ TEST_F(Age, CountsNoTaskTwice) {
       out("tq push q $TASK");
       const auto slow = start("tq push --replicas 1 --connect-timeout 1m q $TASK $TASK");
       await("a push that waits", [&] { return !out(blocked).empty(); });
-      out(other + "; redis client unblock $(" + blocked + ")");
+      out(cat(other, "; redis client unblock $(", blocked, ")"));
       slow->wait();
       expect_age_since(first);
     }
