@@ -6,6 +6,7 @@ namespace tq::consume {
 namespace {
 
 constexpr Duration time_to_die = 2s;
+constexpr Duration time_to_flush = 1s;
 
 // A service manager signals tq and its commands one after another, in any order. A command that
 // got its signal first has not failed, so its end is judged only after this long.
@@ -89,6 +90,7 @@ void Process::stop(StopReason reason) {
   if (!is_running()) return;
   if (stop_reason_ == StopReason::none) stop_reason_ = reason;
   deadline_ = never;
+  if (stage_ == Stage::flushing) next_stage_ = now();
   if (stage_ != Stage::running) return;
   // A stopped process would not act on SIGTERM.
   if (context_.children.signal_group(slot_, SIGTERM)) {
@@ -106,8 +108,9 @@ void Process::set_deadline(Time deadline, StopReason reason) {
 
 void Process::wait_on(os::Wait& wait) const {
   for (const Relay& relay : relays_) relay.wait_on(wait);
-  if (!is_running() || stage_ == Stage::flushing) return;
+  if (!is_running()) return;
   wait.until(next_stage_);
+  if (stage_ == Stage::flushing) return;
   if (deadline_ != never) wait.until(std::min(deadline_, checked_at_ + between_deadline_checks));
   if (context_.children.status(slot_)) wait.until(now() + between_looks_at_group);
   if (context_.children.wants_terminal(slot_)) wait.until(now() + between_looks_at_group);
@@ -124,8 +127,11 @@ std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
     context_.children.release(slot_);
     for_each_relay(&Relay::finish);
     stage_ = Stage::flushing;
+    // A persistent command's answers count only with their output, even if it had to be stopped.
+    next_stage_ = now() + (context_.rules.is_persistent ? time_to_flush : 0s);
+    if (stop_reason_ == StopReason::none) next_stage_ = never;
   }
-  if (!is_output_written() && stop_reason_ == StopReason::none) return std::nullopt;
+  if (!is_output_written() && now() < next_stage_) return std::nullopt;
   CommandEnd end{*context_.children.status(slot_), stop_reason_,
                  context_.rules.task_timeout.value_or(0s), context_.is_winding_down};
   end.is_output_lost = is_output_lost();

@@ -87,6 +87,14 @@ TEST_F(Standalone, AWorkerThatNeverAnswersIsPointedOut) {
   prints("counts q", "1 0 0 1\n");
 }
 
+TEST_F(Standalone, AWorkerThatTimesOutInTheMiddleOfALineFailsOnlyThatTask) {
+  fails(R"sh(tq push q good slow
+    timeout 20 tq watch q --drain --persistent -j 2 --batch 2 --task-timeout 2s -- sh -c '
+      while read t; do printf $t; [ $t = good ] || sleep 1000; echo; echo ok >&3; done' | cat)sh",
+        1, "at 'slow' failed: timed out");
+  prints("counts q", "0 0 0 1\n");
+}
+
 TEST_F(Standalone, AWorkerThatAnswersTooMuchLosesNothing) {
   for (const std::string options : {"--drain", "--drain --batch 10"}) {
     fails("seq 100 | tq push q; " + worker(options, "echo $t >>log; echo ok >&3; echo ok >&3"), 2,
