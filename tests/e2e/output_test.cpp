@@ -127,6 +127,17 @@ TEST_F(Standalone, OutputThatAChildWritesAfterTheLastTaskStillArrives) {
   }
 }
 
+// The reader's pause stands for a slow one, and is longer than the silence that tq waits through.
+TEST_F(Standalone, AFiltersOutputWaitsForASlowReader) {
+  prints(R"sh(tq push q a
+    tq watch q --drain -j 2 --grace 1m -- sh -c 'seq 200000 &' | { sleep 2; wc -l; })sh",
+         "200000\n");
+  fails(
+      "tq push q a; tq watch q --drain -j 2 --grace 1s -- sh -c 'echo y; yes &' | { sleep 2; wc "
+      "-l; }",
+      0, "dropping the further output");
+}
+
 TEST_F(Standalone, TheLogHasALineForEachAttempt) {
   out(R"sh(echo 'case $1 in bad) echo why >&2; exit 3 ;; killed) kill -KILL $$ ;; slow) exec sleep 1000 ;; esac' >work)sh");
   fails(
