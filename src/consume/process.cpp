@@ -119,6 +119,8 @@ void Process::wait_on(os::Wait& wait) const {
 std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
   for_each_relay([&](Relay& relay) { relay.advance(wait); });
   if (!is_running()) return std::nullopt;
+  // Its task will be put back, so there is no use in letting it go on.
+  if (stage_ == Stage::running && is_output_lost()) stop(StopReason::interrupted);
   if (stage_ != Stage::flushing) {
     if (!has_ended()) {
       check_clocks();

@@ -106,6 +106,10 @@ TEST_F(Standalone, ATaskIsDoneOnlyWhenItsOutputIsWritten) {
   prints("tq pop -a q | sort", sequence(1, 5));
 }
 
+TEST_F(Standalone, ACommandIsStoppedOnceItsOutputHasNoReader) {
+  prints("tq push q a; tq watch q -j 2 --grace 1h -- yes | head -n 1; counts q", "y\n1 0 0 0\n");
+}
+
 TEST_F(Standalone, ABackgroundChildKeepsItsTagAndHoldsUpNothing) {
   const auto watch = start(
       "mkfifo go; tq push q a b; exec tq watch q --tag -- sh -c '[ $1 = b ] || cat go & echo now' "
