@@ -66,7 +66,7 @@ void show_live(redis::Client& client, QueueSelection& queues) {
   };
   count();
   client.never_retry();
-  const os::Signals stops = os::Signals::to_stop();
+  const os::Signals stops{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
   os::Signals changes{SIGWINCH, SIGTSTP};
   std::optional<Screen> screen(std::in_place);
   Time counted_at = now();

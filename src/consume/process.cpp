@@ -34,7 +34,9 @@ JobContext::JobContext(JobRules job_rules, Console& job_console, SinkEvents& sin
       relays_stdout(needs_stdout_relay(rules)) {}
 
 bool JobContext::check_reader() {
-  if (has_reader && os::wait_for(STDOUT_FILENO, 0, Time{})) events.is_reader_gone = true;
+  // A consumer that was disowned outlives its terminal, so that counts only once tq is stopping.
+  const bool may_be_gone = has_reader || (has_terminal && is_winding_down);
+  if (may_be_gone && os::wait_for(STDOUT_FILENO, 0, Time{})) events.is_reader_gone = true;
   return events.is_reader_gone;
 }
 

@@ -41,6 +41,7 @@ struct JobContext {
   os::Children children;
   const bool relays_stdout;
   const bool has_reader = os::is_pipe_or_socket(STDOUT_FILENO);
+  const bool has_terminal = isatty(STDOUT_FILENO) == 1;
   // A finished command's background children may still write to these.
   std::list<Relay> lingering;
   bool is_winding_down = false;

@@ -33,6 +33,8 @@ namespace {
 }  // namespace
 
 Children::Children(std::size_t slots) : slots_(slots) {
+  // These tell that a command wants the terminal. Shells ignore them in $(...), as tmux does.
+  for (const int number : {SIGTTIN, SIGTTOU}) static_cast<void>(std::signal(number, SIG_DFL));
   // Taking the terminal back would otherwise stop tq, which is then in the background.
   const Signals blocked{SIGTTOU};
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -103,7 +105,11 @@ void Children::note_change(std::size_t slot, int wait_status) {
   if (borrower_ != slot) return;
   // Ctrl-C and Ctrl-Z have reached only the borrower, but were meant for tq's whole job.
   for (const int key_signal : {SIGINT, SIGQUIT, SIGTSTP}) {
-    if (stopped_by != key_signal && !(state.status && state.status->is_by(key_signal))) continue;
+    // Many programs catch SIGINT and then exit 130. Status 131 is more likely a plain failure.
+    const bool has_ended_by_it =
+        state.status &&
+        (key_signal == SIGINT ? state.status->is_by(SIGINT) : state.status->signal == key_signal);
+    if (stopped_by != key_signal && !has_ended_by_it) continue;
     reclaim_terminal();
     kill(0, key_signal);
   }

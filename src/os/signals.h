@@ -1,5 +1,5 @@
 // Signals as events on a descriptor. tq blocks the signals that it waits for and ignores
-// none, so a command inherits exactly the signals that were ignored when tq started.
+// none, so a command inherits no ignored signal but those that were ignored when tq started.
 #pragma once
 
 #include <csignal>

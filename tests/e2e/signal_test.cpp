@@ -91,6 +91,32 @@ TEST_F(Terminal, CommandsThatPromptGetTheirAnswersInTurn) {
   EXPECT_FALSE(contains(screen(), "secret"));
 }
 
+TEST_F(Terminal, APromptGetsItsAnswerInACommandSubstitution) {
+  write_file(path("ask"), "printf 'name? ' >/dev/tty; read -r name </dev/tty && echo hello $name");
+  type("tq push q a; said=$(tq watch q --drain -- sh ask); echo \"<$said>\"");
+  comes_to_show("name?");
+  type("ada");
+  comes_to_show("<hello ada>");
+}
+
+TEST_F(Terminal, Status131AfterAPromptIsOnlyAFailure) {
+  write_file(path("ask"), "printf 'name? ' >/dev/tty; read -r name </dev/tty; exit 131");
+  type("tq push q a; tq watch q --drain -- sh ask");
+  comes_to_show("name?");
+  type("ada");
+  comes_to_show("0 done and 1 failed");
+}
+
+TEST_F(Terminal, ClosingItFailsNoTask) {
+  type("mkfifo go; tq push q a; tq watch q -- sh -c 'echo $PPID >pid; cat go; echo result'");
+  const pid_t watch = pid_in("pid");
+  out("tmux -S tmux kill-session");
+  // The shell passes SIGHUP on, but not at a moment that the test can know.
+  kill(watch, SIGHUP);
+  out(": >go");
+  comes_to_print("counts q", "1 0 0 0\n");
+}
+
 TEST_F(Terminal, ProgressDoesNotEraseAPrompt) {
   // The prompt has to outlast several redraws before the command says that it is ready.
   write_file(path("ask"), R"sh(exec </dev/tty >/dev/tty
