@@ -10,21 +10,12 @@ namespace {
 constexpr Duration shortest_pause = 10ms;
 constexpr Duration pause_after_refusal = 5s;
 
+// A connection that was merely lost is back well within this time.
+constexpr Duration longest_hold_up = 1s;
+
 }  // namespace
 
-bool Health::share_outages(const Queue& one, const Queue& other) const {
-  return !client_.has_slots() || one.slot() == other.slot();
-}
-
 void Health::note_failure(const Queue* queue, const Error& error) {
-  note_trouble(queue, error);
-  if (!error.is_outage()) return;
-  for (const Queue& other : queues_) {
-    if (is_well(&other) && share_outages(*queue, other)) note_trouble(&other, error);
-  }
-}
-
-void Health::note_trouble(const Queue* queue, const Error& error) {
   Trouble& trouble = troubles_.try_emplace(queue, Trouble{error}).first->second;
   if (!trouble.error.is_outage()) trouble.since = now();
   trouble.error = error;
@@ -39,9 +30,7 @@ void Health::note_trouble(const Queue* queue, const Error& error) {
 
 void Health::note_answer(const Queue* queue) {
   if (!is_down(queue)) return;
-  std::erase_if(troubles_, [&](const auto& entry) {
-    return !entry.second.is_given_up && share_outages(*queue, *entry.first);
-  });
+  troubles_.erase(queue);
   back_since_ = now();
   if (logged_outage_since_ && !any_down()) {
     events_.messages.push_back(
@@ -66,6 +55,21 @@ bool Health::any_down() const {
                              [](const auto& entry) { return !entry.second.is_given_up; });
 }
 
+Group Health::servable(const Group& order) const {
+  if (troubles_.empty()) return order;
+  Group queues;
+  Group down;
+  for (const Queue* queue : order) {
+    const bool is_held_up = std::ranges::any_of(down, [&](const Queue* urgent) {
+      return !client_.has_slots() || urgent->slot() == queue->slot() ||
+             now() < troubles_.at(urgent).since + longest_hold_up;
+    });
+    if (is_down(queue)) down.push_back(queue);
+    if (is_well(queue) && !is_held_up) queues.push_back(queue);
+  }
+  return queues;
+}
+
 bool Health::may_try(const Queue* queue) const {
   const auto found = troubles_.find(queue);
   return found == troubles_.end() || found->second.is_due;
@@ -75,7 +79,7 @@ void Health::begin_exchange() {
   for (auto& [queue, trouble] : troubles_) {
     trouble.is_due = now() >= trouble.next_try;
     // A consumer with no queue left to serve ends, and prints the error then.
-    const bool goes_on = trouble.is_given_up && troubles_.size() < queues_.size();
+    const bool goes_on = trouble.is_given_up && troubles_.size() < queue_count_;
     if (goes_on &&
         std::exchange(logged_refusals_[queue], trouble.error.what()) != trouble.error.what()) {
       events_.messages.push_back(
@@ -113,7 +117,7 @@ void Health::describe(Status& status) const {
   if (troubles_.empty()) return;
   status.error = troubles_.begin()->second.error;
   status.is_blocked = any_down();
-  status.has_no_queue_left = troubles_.size() == queues_.size() && !any_down();
+  status.has_no_queue_left = troubles_.size() == queue_count_ && !any_down();
 }
 
 }  // namespace tq::source

@@ -1,7 +1,6 @@
 // Which queues can be served. A queue is down during an outage of its server or its cluster slot,
-// and given up if the server refuses its requests or an outage outlasts the client's patience. A
-// refusal concerns one queue alone. Queues in one slot, or on a server with no slots, go down and
-// come back together, so that an outage never lets one overtake a more urgent one.
+// and given up if the server refuses its requests or an outage outlasts the client's patience. Each
+// queue fails and recovers by itself.
 #pragma once
 
 #include <map>
@@ -15,7 +14,10 @@ class Health {
  public:
   // Unless it `rides_out_outages`, a consumer gives a queue up when the client's patience ends.
   Health(const redis::Client& client, const Queues& queues, bool rides_out_outages, Events& events)
-      : client_(client), queues_(queues), rides_out_outages_(rides_out_outages), events_(events) {}
+      : client_(client),
+        queue_count_(queues.size()),
+        rides_out_outages_(rides_out_outages),
+        events_(events) {}
 
   void note_failure(const Queue* queue, const Error& error);
 
@@ -28,6 +30,10 @@ class Health {
   [[nodiscard]] bool is_given_up(const Queue* queue) const {
     return !is_well(queue) && !is_down(queue);
   }
+
+  // Of queues in order of priority, those that may give tasks now. One that is down holds up those
+  // behind it for a moment, and for as long as it is down if they are certainly on the same server.
+  [[nodiscard]] Group servable(const Group& order) const;
 
   // True if the queue is well, or if it is time to try it again.
   [[nodiscard]] bool may_try(const Queue* queue) const;
@@ -54,12 +60,10 @@ class Health {
     bool is_due = false;
   };
 
-  void note_trouble(const Queue* queue, const Error& error);
-  [[nodiscard]] bool share_outages(const Queue& one, const Queue& other) const;
   [[nodiscard]] bool any_down() const;
 
   const redis::Client& client_;
-  const Queues& queues_;
+  std::size_t queue_count_;
   bool rides_out_outages_;
   Events& events_;
   std::map<const Queue*, Trouble> troubles_;

@@ -307,9 +307,8 @@ bool LeasedSource::expects_reply() const {
 }
 
 Group LeasedSource::reachable(const Group& order) const {
-  Group queues = order;
-  std::erase_if(queues,
-                [&](const Queue* queue) { return !health_.is_well(queue) || is_stalled(queue); });
+  Group queues = health_.servable(order);
+  std::erase_if(queues, [&](const Queue* queue) { return is_stalled(queue); });
   return queues;
 }
 

@@ -164,9 +164,9 @@ void PlainSource::send_pops(const Demand& demand) {
   if (queues_.size() > 1 && (!pops_.empty() || !popped_.empty())) return;
   if (std::exchange(is_outdated_, false)) contents_.clear();
   bool has_popped = false;
-  for (const Queue* queue : turns_.order()) {
+  for (const Queue* queue : health_.servable(turns_.order())) {
     const Content content = contents_[queue];
-    if (content == Content::none || !health_.is_well(queue)) continue;
+    if (content == Content::none) continue;
     if (std::exchange(has_popped, true)) {
       if (content == Content::unknown) {
         pops_.push_back({queue, 0, client_.send(Command("TYPE").key(queue->name()).repeatable())});
@@ -191,8 +191,7 @@ void PlainSource::send_pops(const Demand& demand) {
 }
 
 void PlainSource::park() {
-  Group well = turns_.order();
-  std::erase_if(well, [&](const Queue* queue) { return !health_.is_well(queue); });
+  const Group well = health_.servable(turns_.order());
   for (const Group& group : split_into_groups(well, client_.has_slots())) {
     if (std::ranges::any_of(group, [&](const Queue* queue) { return parking_.is_parked(queue); })) {
       continue;

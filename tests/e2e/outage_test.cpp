@@ -177,10 +177,12 @@ TEST_F(Proxied, APushWithALostReplyIsNotResent) {
 }
 
 TEST_F(Proxied, ALostConnectionLetsNoQueueOvertakeAnother) {
-  for (const std::string options : {"", "--at-most-once"}) {
+  for (const auto& [options, is_sharded] :
+       {std::pair<std::string, bool>{"", false}, {"--at-most-once", false}, {"", true}}) {
+    proxy_.imitate({.is_sharded = is_sharded});
+    set("OPTIONS", options);
     const auto watch = start(R"sh(rm -f go; mkfifo go; seq 20 | tq push hi; seq 21 25 | tq push lo
-      tq watch -u $PROXY hi lo --drain )sh" +
-                             options + " -- sh -c 'echo $1; [ $1 != 2 ] || cat go' sh {}");
+      tq watch -u $PROXY hi lo --drain $OPTIONS -- sh -c 'echo $1; [ $1 != 2 ] || cat go' sh {})sh");
     await("two tasks", [&] { return watch->out() == "1\n2\n"; });
     proxy_.inject_at(options.empty() ? "first" : "RPOP", Link::cut);
     out(": >go");
@@ -204,6 +206,21 @@ TEST_F(Proxied, AClaimThatIsOvertakenByItsPutBackStrandsNoTask) {
   out(": >b");
   expect(watch->wait(), 0);
   prints("counts q", "2 0 0 0\n");
+}
+
+TEST_F(Standalone, AServerThatRefusesWritesIsOneOutageForAllQueues) {
+  out("seq 5 | tq push hi; redis config set min-replicas-to-write 1");
+  if (!contains(out("redis eval 'return redis.call(\"del\", KEYS[1])' 1 none"), "NOREPLICAS")) {
+    GTEST_SKIP() << "this server lets scripts write without replicas";
+  }
+  fails("tq pop hi lo --connect-timeout 500ms", 3, "NOREPLICAS");
+  const auto watch = start("exec tq watch hi lo --drain");
+  comes_to_log(*watch, "trying again");
+  const std::uint64_t refused = server_.info("total_commands_processed");
+  await("more tries", [&] { return server_.info("total_commands_processed") > refused + 200; });
+  EXPECT_EQ(occurrences(watch->err(), "trying again"), 1U);
+  out("redis config set min-replicas-to-write 0");
+  EXPECT_EQ(watch->wait().out, sequence(1, 5));
 }
 
 TEST_F(Proxied, AClaimWithALostReplyIsPutBack) {
