@@ -27,6 +27,9 @@ constexpr std::size_t fewest_in_step = 4000;
 constexpr std::size_t most_in_step = 40'000;
 constexpr std::size_t bytes_counted_as_task = 64;
 
+// No server may set its proto-max-bulk-len below this.
+constexpr std::size_t largest_shared_argument = std::size_t{1} << 20U;
+
 std::size_t weight(std::size_t tasks, std::size_t bytes) {
   return std::max(tasks, bytes / bytes_counted_as_task);
 }
@@ -47,7 +50,8 @@ Producer::Producer(redis::Client& client, const Queue& queue, PushRules rules)
       step_(client, fewest_in_step, most_in_step) {}
 
 bool Producer::is_full(std::size_t tasks, std::size_t bytes) const {
-  return weight(tasks, bytes) >= step_.next();
+  return weight(tasks, bytes) >= step_.next() ||
+         bytes + tasks * sizeof(std::uint32_t) >= largest_shared_argument;
 }
 
 void Producer::check_server() {

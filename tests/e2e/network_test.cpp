@@ -43,11 +43,12 @@ TEST_F(Network, BulkCommandsTakeFewRoundTrips) {
 TEST_F(Network, TasksThatShareAnArgumentOfAScriptStayWhole) {
   out(R"sh(
     printf '{"task":"%s"}\n' $(seq 30000) '' '\u0000\n' $(printf %0300000d 1) $(seq 30000) '' >in
-    tq push --json q <in; tq pop -a --json q >expected
+    printf '{"task":"%0200d"}\n' $(seq 30000) >>in
+    redis config set proto-max-bulk-len 1mb; tq push --json q <in; tq pop -a --json q >expected
   )sh");
   for (const std::string option : {"--max-length 1000000", "--delay 1ms"}) {
     round_trips("far push --json q <in " + option);
-    out("tq pop -n 60004 --wait --json q | cmp - expected");
+    out("tq pop -n 90004 --wait --json q | cmp - expected");
   }
 }
 
