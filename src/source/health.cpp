@@ -22,8 +22,12 @@ void Health::note_failure(const Queue* queue, const Error& error) {
   const Duration patience = client_.patience_for(error);
   const bool rides_out = rides_out_outages_ && (has_been_served_ || patience > 0s);
   trouble.is_given_up = !error.is_outage() || (!rides_out && now() - trouble.since >= patience);
-  if (!trouble.is_given_up && rides_out_outages_ && !logged_outage_since_) {
-    logged_outage_since_ = now();
+  // A wrong password needs someone to act, even if the outage began for another reason.
+  const bool is_news = !logged_outage_since_ ||
+                       (error.code() == Code::wrong_password && logged_code_ != error.code());
+  if (!trouble.is_given_up && rides_out_outages_ && is_news) {
+    logged_outage_since_ = logged_outage_since_.value_or(now());
+    logged_code_ = error.code();
     events_.messages.push_back(cat(error.what(), "; trying again until it is back"));
   }
 }

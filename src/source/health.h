@@ -69,6 +69,7 @@ class Health {
   std::map<const Queue*, Trouble> troubles_;
   std::map<const Queue*, std::string> logged_refusals_;
   std::optional<Time> logged_outage_since_;
+  Code logged_code_ = Code::other;
   std::optional<Time> back_since_;
   bool has_been_served_ = false;
 };

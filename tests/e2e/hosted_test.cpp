@@ -252,6 +252,14 @@ TEST_F(PasswordFile, WatchWaitsForAFileThatIsUpdatedAfterTheServer) {
   EXPECT_EQ(watch->wait().out, "a\n");
 }
 
+TEST_F(PasswordFile, ARefusedPasswordIsNamedInAnOutageThatBeganOtherwise) {
+  out("echo first >password; tq push q a; redis config set min-replicas-to-write 1");
+  const auto watch = start("exec tq watch q --at-most-once $LOGIN");
+  comes_to_log(*watch, "NOREPLICAS");
+  out("redis acl setuser app resetpass '>second'; redis client kill user app");
+  comes_to_log(*watch, "authentication failed");
+}
+
 TEST_F(PasswordFile, ARefusedLoginForAWakeUpIsNotRepeatedAtOnce) {
   out("echo first >password");
   const auto watch = start_watch();
