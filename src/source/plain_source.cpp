@@ -146,9 +146,9 @@ void PlainSource::receive_return() {
   Return& last = returns_.back();
   const Queue* queue = last.batch->queue;
   const std::optional<Error> error = std::exchange(last.request, nullptr)->error;
-  if (error && error->code() == Code::out_of_memory && !std::exchange(last.needs_script, true)) {
-    return;
-  }
+  // If the script is refused too, the next try is a plain push again.
+  last.needs_script = !last.needs_script && error && error->code() == Code::out_of_memory;
+  if (last.needs_script) return;
   note_answer(queue, error);
   // After a lost reply the tasks may be back already, and a second copy would repeat them.
   const bool gives_up = error && is_closed_ && health_.is_given_up(queue);

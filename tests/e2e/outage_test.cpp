@@ -117,6 +117,16 @@ TEST_F(Standalone, AtMostOncePutsTasksBackOnAFullServer) {
   prints("tq pop -a0 q | tr '\\0' '\\n'", "two\nlines\n" + sequence(1, 20000));
 }
 
+TEST_F(Standalone, AtMostOnceWithoutScriptsPutsTasksBackOnceThereIsRoom) {
+  out("tq push q a; mkfifo go; redis acl setuser default -eval -evalsha");
+  const auto watch = start("exec tq watch q r --at-most-once --persistent -- sh -c 'cat go'");
+  comes_to_print("redis llen q", "0\n");
+  out("redis config set maxmemory 1; : >go");
+  comes_to_log(*watch, "is not served for now");
+  out("redis config set maxmemory 0");
+  await("the task's return", [&] { return server_.info("cmdstat_rpush:calls") > 0; });
+}
+
 TEST_F(Standalone, AFullServerCanBeDrained) {
   out("seq 9000 | tq push q; tq push --delay 1ms r late; redis config set maxmemory 1");
   for (const char* options : {"", "--unique", "--delay 1s", "--max-length 99999"}) {
