@@ -6,6 +6,7 @@
 #include "base/json_record.h"
 #include "cli/output_options.h"
 #include "cli/queue_names.h"
+#include "cli/reason_summary.h"
 #include "cli/selection_options.h"
 #include "cli/subcommand.h"
 #include "cli/table.h"
@@ -80,31 +81,6 @@ std::string readable_table(std::span<const Record> records, State state,
   return text;
 }
 
-// The cause and the last line of stderr, with the task's own text as {} so that like failures count
-// together.
-std::string short_reason(const Record& record) {
-  std::string_view rest = record.reason;
-  std::string text(take_until(rest, '\n'));
-  rest = rest.substr(0, rest.find_last_not_of(" \t\r\n") + 1);
-  if (!rest.empty()) text += '\n';
-  // A persistent command's answer is a single line, which may name the task too.
-  const std::size_t line_start = rest.empty() ? 0 : text.size();
-  text += rest.substr(rest.rfind('\n') + 1);
-  const auto is_word = [&](std::size_t at) {
-    return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
-  };
-  // On the first line, a short task could be the exit status or the timeout by chance.
-  const std::size_t shortest_task = rest.empty() ? 4 : 1;
-  for (std::size_t at = line_start; record.task.size() >= shortest_task &&
-                                    (at = text.find(record.task, at)) != std::string::npos;
-       ++at) {
-    if (!is_word(at - 1) && !is_word(at + record.task.size())) {
-      text.replace(at++, record.task.size(), "{}");
-    }
-  }
-  return text;
-}
-
 class Peek final : public Action {
  public:
   void declare(Grammar& grammar) override {
@@ -166,7 +142,7 @@ class Peek final : public Action {
     if (records.empty()) return true;
     const bool is_first = std::exchange(found_, found_ + records.size()) == 0;
     if (summarizes_) {
-      for (const Record& record : records) ++reasons_[short_reason(record)];
+      for (const Record& record : records) summary_.add(record);
       return true;
     }
     const State state = selection_.state;
@@ -196,10 +172,7 @@ class Peek final : public Action {
   }
 
   void print_summary(std::uint64_t most_rows) {
-    std::vector<std::pair<std::string, std::uint64_t>> rows(reasons_.begin(), reasons_.end());
-    std::ranges::sort(rows, [](const auto& left, const auto& right) {
-      return std::tie(right.second, left.first) < std::tie(left.second, right.first);
-    });
+    std::vector<ReasonSummary::Row> rows = summary_.rows();
     rows.resize(static_cast<std::size_t>(std::min<std::uint64_t>(rows.size(), most_rows)));
     std::vector<Column> columns{{"TASKS"}, {"REASON", true}};
     std::string out;
@@ -237,7 +210,7 @@ class Peek final : public Action {
   Format format_;
   bool summarizes_ = false;
   std::uint64_t found_ = 0;
-  std::unordered_map<std::string, std::uint64_t> reasons_;
+  ReasonSummary summary_;
   bool is_reader_gone_ = false;
 };
 

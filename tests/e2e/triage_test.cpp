@@ -95,6 +95,11 @@ TEST_F(Standalone, TheSummaryLooksPastShortTasksAndBlankLines) {
   prints("tq peek q --failed --summary", "5\texit status 1\\nno user {}\n");
 }
 
+TEST_F(Standalone, TheSummaryLeavesAShortTaskThatIsInEveryReason) {
+  fails("seq 75 85 | tq push q; tq watch q --drain -- sh -c 'echo port 80 >&2; exit 1'", 1, "");
+  prints("tq peek q --failed --summary", "11\texit status 1\\nport 80\n");
+}
+
 TEST_F(Standalone, TheSummaryCountsLikeAnswersOfAWorkerTogether) {
   fails(R"sh(tq push q ada@example.com bob@example.com
     tq watch q --drain --persistent -- sh -c 'sed -u "s/$/ has no mailbox/" >&3')sh",
