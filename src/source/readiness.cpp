@@ -153,6 +153,9 @@ bool Readiness::is_released(const Queue* queue) const {
 bool Readiness::is_paused(const Queue* queue) const { return of(queue).state == State::paused; }
 
 void Readiness::listen(bool wants_tasks) {
+  // In an outage, the server may have room only for the main connection.
+  const bool has_well_queue =
+      std::ranges::any_of(queues_, [&](const Queue& queue) { return health_.is_well(&queue); });
   if (!parking_.may_connect()) {
     // Other clients may need the connections more.
     parking_.hang_up();
@@ -160,7 +163,7 @@ void Readiness::listen(bool wants_tasks) {
     subscribing_.reset();
     is_subscribed_ = false;
     subscribe_at_ = now();
-  } else if (!is_subscribed_ && !subscribing_ && now() >= subscribe_at_) {
+  } else if (!is_subscribed_ && !subscribing_ && now() >= subscribe_at_ && has_well_queue) {
     redis::Command subscribe("SUBSCRIBE");
     for (const Queue& queue :
          std::span(queues_).first(std::min(queues_.size(), redis::most_listed))) {
