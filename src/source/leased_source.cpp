@@ -67,8 +67,7 @@ void LeasedSource::receive_claim(Claim& claim) {
     }
     health_.note_claim_answer(queue);
     readiness_.note_report(queue, claim.number, status, claim.rules.lists_leases);
-    // A renewal notes their arrival, which nobody else may do if this consumer leaves soon.
-    if (status.has_released) leases_.renew_soon(queue);
+    if (status.has_released) leases_.note_arrivals(queue);
     for (const std::string& abandoned : status.abandoned) leases_.recover(queue, abandoned);
     if (!status.abandoned.empty() && !is_closed_) readiness_.require_look(queue);
     has_tasks = has_tasks || readiness_.expected_tasks(queue) > 0;

@@ -106,7 +106,8 @@ void Leases::renew(const Queue& queue, Attention attention) {
       if (place.queue == &queue) held.emplace_back(&hold, &place.key);
     }
   }
-  if (held.empty() && !is_watching) return;
+  const bool has_arrivals = std::exchange(of(&queue).has_arrivals, false);
+  if (held.empty() && !is_watching && !has_arrivals) return;
   std::size_t next = 0;
   do {
     Command call = queue.run(scripts::renew);

@@ -40,7 +40,10 @@ class Leases {
     return of(queue).recovered_count;
   }
 
-  void renew_soon(const Queue* queue) { of(queue).needs_renewal = true; }
+  // The next exchange has a renewal, which counts them, even if this consumer is leaving.
+  void note_arrivals(const Queue* queue) {
+    of(queue).needs_renewal = of(queue).has_arrivals = true;
+  }
 
   [[nodiscard]] bool is_recovering() const { return !recoveries_.empty(); }
   [[nodiscard]] bool is_leaving() const;
@@ -53,6 +56,7 @@ class Leases {
  private:
   struct PerQueue {
     bool needs_renewal = false;
+    bool has_arrivals = false;
     std::uint64_t recovered_count = 0;
     std::uint64_t backlog = 0;
   };

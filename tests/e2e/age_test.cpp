@@ -112,7 +112,8 @@ TEST_F(Age, OutlastsAPurgeThatRenumbersThousandsOfMarks) {
 }
 
 TEST_F(Age, OfDelayedTasksIsKnownAfterAShortLivedConsumerHasReleasedThem) {
-  for (const std::string consumer : {"tq pop q", "tq watch q -n 1 -- true"}) {
+  for (const std::string consumer :
+       {"tq pop q", "tq watch q -n 1 -- true", "tq watch q --release-only --drain"}) {
     out("tq purge -y q; tq push --delay 1s q a b c");
     pass(2s);
     const double released = push(consumer);
