@@ -26,17 +26,24 @@ class Age : public Shell {
     return value.is_null() ? std::nullopt : std::optional(value.get<double>());
   }
 
-  // The age is right if the oldest task was pushed at this time.
-  void expect_age_since(double pushed) {
-    const double least = seconds() - pushed - 2;
+  // The times between which something happened.
+  struct Span {
+    double from;
+    double to;
+  };
+
+  // The age is right if the oldest task was pushed within this span.
+  void expect_age_since(Span pushed) {
+    const double least = seconds() - pushed.to - 2;
     const double found = age().value_or(-1);
     EXPECT_GE(found, least);
-    EXPECT_LE(found, seconds() - pushed + 2);
+    EXPECT_LE(found, seconds() - pushed.from + 2);
   }
 
-  double push(const std::string& script) {
+  Span push(const std::string& script) {
+    const double from = seconds();
     out(script);
-    return seconds();
+    return {from, seconds()};
   }
 
   Clock clock_;
@@ -45,11 +52,11 @@ class Age : public Shell {
 };
 
 TEST_F(Age, IsRightWithNoConsumerWhoeverTakesTheTasks) {
-  const double first = push("seq 10 | tq push q");
+  const Span first = push("seq 10 | tq push q");
   pass(100s);
-  const double second = push("tq push q a b c");
+  const Span second = push("tq push q a b c");
   pass(50s);
-  const double third = push("tq push q x y z");
+  const Span third = push("tq push q x y z");
   pass(20s);
   expect_age_since(first);
   fails("tq stats q --max-age 2m", 1, "over --max-age 2m");
@@ -66,7 +73,7 @@ TEST_F(Age, IsRightWithNoConsumerWhoeverTakesTheTasks) {
 }
 
 TEST_F(Age, OutlastsWhatOthersDoBehindAndAheadOfTheOldestTask) {
-  const double first = push("tq push q old");
+  const Span first = push("tq push q old");
   pass(100s);
   for (const char* script : {
            "redis config set maxmemory 1; ! tq push q refused; redis config set maxmemory 0",
@@ -83,7 +90,7 @@ TEST_F(Age, OutlastsWhatOthersDoBehindAndAheadOfTheOldestTask) {
 // The first push waits for a replica between its tasks and their count, and meanwhile another
 // client counts them. Neither kind of task here can be told from its neighbours.
 TEST_F(Age, CountsNoTaskTwice) {
-  const double first = push("tq push q old");
+  const Span first = push("tq push q old");
   pass(100s);
   const std::string blocked = "redis client list | awk -F '[= ]' '/flags=b/ { print $2 }'";
   for (const std::string& task : Words{"same", std::string(20'000, 'x')}) {
@@ -102,13 +109,12 @@ TEST_F(Age, CountsNoTaskTwice) {
 
 TEST_F(Age, OutlastsAPurgeThatRenumbersThousandsOfMarks) {
   out("seq 9000 | xargs redis-cli -u $TQ_URL lpush q");
-  const double first = seconds() - 9000;
-  out(R"sh(seq 9000 | awk -v now="$(redis time | head -n 1)" '
+  const Span marked = push(R"sh(seq 9000 | awk -v now="$(redis time | head -n 1)" '
     { printf "zadd tq:arrivals:{q}:q %.0f %.0f000000:\n", 1e12 + $1, now - 9000 + $1 - 1 }
     END { print "zadd tq:arrivals:{q}:q -9000 waiting" }' | redis)sh");
-  expect_age_since(first);
+  expect_age_since({marked.from - 9000, marked.to - 9000});
   out("tq purge -y q --match 5");
-  EXPECT_NEAR(age().value_or(0), seconds() - first, 10);
+  expect_age_since({marked.from - 9000, marked.to - 8992});
 }
 
 TEST_F(Age, OfDelayedTasksIsKnownAfterAShortLivedConsumerHasReleasedThem) {
@@ -116,7 +122,7 @@ TEST_F(Age, OfDelayedTasksIsKnownAfterAShortLivedConsumerHasReleasedThem) {
        {"tq pop q", "tq watch q -n 1 -- true", "tq watch q --release-only --drain"}) {
     out("tq purge -y q; tq push --delay 1s q a b c");
     pass(2s);
-    const double released = push(consumer);
+    const Span released = push(consumer);
     pass(100s);
     expect_age_since(released);
   }
@@ -134,9 +140,9 @@ TEST_F(Age, IsNotInheritedAfterAPurge) {
 TEST_F(Age, OfAnotherClientsTasksIsCountedWhileTheBreakerIsOpen) {
   const auto watch = start("tq push q a; exec tq watch q --lease 1h --breaker 1 -- false");
   comes_to_print("counts q", "0 0 0 1\n");
-  const double pushed = push("seq 100 | xargs redis-cli -u $TQ_URL lpush q");
+  const Span pushed = push("seq 100 | xargs redis-cli -u $TQ_URL lpush q");
   await("an age", [&] { return age().has_value(); });
-  expect_age_since(pushed);
+  expect_age_since({pushed.from, seconds()});
 }
 
 TEST_F(Age, OfAnotherClientsTasksIsKnownOnlyWhileAConsumerLives) {
@@ -144,9 +150,10 @@ TEST_F(Age, OfAnotherClientsTasksIsKnownOnlyWhileAConsumerLives) {
   EXPECT_FALSE(age());
   fails("tq stats q --max-age 0", 0, "is unknown");
   prints("tq stats q | awk 'END { print $NF }'", "-\n");
+  const double started = seconds();
   const auto watch = start("exec tq watch q --lease 1h -- sleep 1000");
   await("an age", [&] { return sh("counts q").out == "1 1 0 0\n" && age().has_value(); });
-  const double seen = seconds();
+  const Span seen{started, seconds()};
   pass(100s);
   expect_age_since(seen);
 }

@@ -204,16 +204,18 @@ TEST_F(Proxied, ALostConnectionLetsNoQueueOvertakeAnother) {
 // The claim gets NOSCRIPT and is sent again, behind the request that puts its hold back.
 TEST_F(Proxied, AClaimThatIsOvertakenByItsPutBackStrandsNoTask) {
   const auto watch = start(R"sh(mkfifo a b; tq push q a b c d
-    exec tq watch -u $PROXY q -j 2 --lease 1h --connect-timeout 1m --grace 1m -- cat {})sh");
+    exec tq watch -u $PROXY q -j 2 --lease 1h --connect-timeout 1m --grace 1m \
+      --log log -- cat {})sh");
   comes_to_print("counts q", "2 2 0 0\n");
   proxy_.inject_at("first", Link::stall);
   out(": >a");
   await("the next claim", [&] { return !proxy_.is_armed(); });
   watch->signal(SIGTERM);
   comes_to_log(*watch, "stopping");
-  out("redis script flush");
+  out("redis script flush; : >b");
+  // The put-back is sent in the same turn as the last task is logged.
+  comes_to_print("wc -l <log", "2\n");
   proxy_.heal();
-  out(": >b");
   expect(watch->wait(), 0);
   prints("counts q", "2 0 0 0\n");
 }

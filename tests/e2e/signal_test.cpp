@@ -16,11 +16,12 @@ TEST_F(Standalone, ASignalThatWasIgnoredStaysIgnored) {
 }
 
 TEST_F(Standalone, ASecondHangUpDoesNotEndTheGrace) {
-  const auto watch = start("mkfifo go; tq push q a; exec tq watch q --lease 1s -- cat go");
-  comes_to_print("counts q", "0 1 0 0\n");
+  const auto watch = start(
+      "mkfifo go; tq push q a; exec tq watch q --grace 1h -- sh -c 'echo $$ >pid; exec cat go'");
+  pid_in("pid");
   watch->signal(SIGHUP);
   comes_to_log(*watch, "stopping");
-  for (int renewal = 0; renewal < 3; ++renewal) {
+  for (int renewal = 0; renewal < 2; ++renewal) {
     const std::string leases = "redis zrange 'tq:leases:{q}:q' 0 -1 withscores";
     const std::string before = out(leases);
     watch->signal(SIGHUP);
