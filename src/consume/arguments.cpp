@@ -221,7 +221,7 @@ std::vector<std::string> Arguments::expand(std::string_view task) const {
     const bool is_literal = word.size() == 1 && !word[0].placeholder;
     const bool is_bare_task = word.size() == 1 && word[0].text == "{}";
     if (argument.starts_with('-') && word[0].placeholder && !is_bare_task && !is_after_dashes) {
-      throw Error(Fault::data, "the argument ", quote(argument),
+      throw Error(Fault::data, "word ", arguments.size(), " of the command starts with a dash, and",
                   " would be read as an option; put -- or ./ before the placeholder, as in sh -c "
                   "SCRIPT -- {1}");
     }

@@ -85,7 +85,7 @@ class Loop {
     start_grace();
     if (in_hand_ == 0) return;
     console_.say(cat("stopping; waiting up to ", format_duration(plan_.grace), " for ",
-                     counted(in_hand_, "task"), ", or for a second signal"));
+                     counted(in_hand_, "task"), ", or for a further SIGINT or SIGTERM"));
   }
 
   void take_results() {

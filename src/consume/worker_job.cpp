@@ -298,8 +298,7 @@ class WorkerJob final : public Job {
   void report_last_exit(const CommandEnd& end) {
     if (context_.events.error || end.is_reader_gone) return;
     if (end.stopped == StopReason::interrupted) {
-      context_.console.say(
-          "the command was stopped, as it had not exited within --grace of the end of its input");
+      context_.console.say("the command was stopped before it had exited; see --grace");
     } else if (end.status.code != 0 && !was_terminated(end.status)) {
       context_.console.say(
           cat("the command ended (", end.status.summary(), ") after its last task"));

@@ -18,7 +18,7 @@ TEST_F(Standalone, PlaceholdersDeriveFileNames) {
 
 TEST_F(Standalone, ATaskThatDoesNotFitFailsAtOnceWithTheReason) {
   fails("tq push q in/-rf; tq watch q --drain --retries 3 -- echo {/}", 1,
-        "attempt 1 at 'in/-rf' failed: the argument '-rf' would be read as an option");
+        "attempt 1 at 'in/-rf' failed: word 2 of the command starts with a dash");
   const Result result = sh(
       R"(tq push r '{"to":"ada"}' '{"id":1}' oops; tq watch r --drain --retries 3 --fields json -- echo {to})");
   EXPECT_EQ(result.out, "ada\n");
@@ -127,19 +127,21 @@ TEST_F(Standalone, OutputThatAChildWritesAfterTheLastTaskStillArrives) {
     { while [ "$(redis-cli $REDIS_CLI zcard 'tq:leases:{q}:q')" != 0 ]; do echo .; done; echo late; } &
     while [ -e late ]; do sleep 0.1; done &)sh");
   for (const std::string options : {"-j 2", "--group", "--tag"}) {
-    prints("tq push q a; tq watch q --drain " + options + " -- sh late | grep -o late", "late\n");
+    comes_to_print("tq push q a; tq watch q --drain " + options + " -- sh late | grep -o late",
+                   "late\n");
   }
 }
 
 // The reader's pause stands for a slow one, and is longer than the silence that tq waits through.
 TEST_F(Standalone, AFiltersOutputWaitsForASlowReader) {
-  prints(R"sh(tq push q a
+  comes_to_print(R"sh(tq push q a
     tq watch q --drain -j 2 --grace 1m -- sh -c 'seq 200000 &' | { sleep 2; wc -l; })sh",
-         "200000\n");
+                 "200000\n");
   fails(
       "tq push q a; tq watch q --drain -j 2 --grace 1s -- sh -c 'echo y; yes &' | { sleep 2; wc "
       "-l; }",
       0, "dropping the further output");
+  EXPECT_EQ(sh("tq push q a; tq watch q --drain -j 2 --grace 0 -- echo {}").err, "");
 }
 
 TEST_F(Standalone, TheLogHasALineForEachAttempt) {

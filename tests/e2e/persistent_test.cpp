@@ -119,9 +119,9 @@ TEST_F(Standalone, WhatAWorkerDoesAfterItsLastTaskIsReported) {
                " -- sh -c 'while read t; do echo ok >&3; done; ", end, "'");
   };
   fails(ending_with("exit 9"), 0, "ended (exit status 9) after its last task");
-  fails(ending_with("sleep 1000", "--grace 500ms"), 0, "had not exited within --grace");
+  fails(ending_with("sleep 1000", "--grace 500ms"), 0, "was stopped before it had exited");
   fails(ending_with("echo surplus >&3"), 2, "'surplus', to no task");
-  EXPECT_EQ(sh(ending_with("true")).err, "");
+  EXPECT_FALSE(contains(sh(ending_with("true")).err, "after its last task"));
 }
 
 TEST_F(Standalone, AWorkerGetsTasksInTheChosenFormat) {

@@ -3,7 +3,7 @@
 -- KEYS: those keys, and the hold.
 -- ARGV: what is to become of the task: 'drop', 'back', 'front' or 'move'; or '' only to ask.
 -- Returns what the hold's note says, or '' if the hold has ended or a requeue has taken it over.
--- Once a task to be moved has stopped, the first caller that asks gets 'stopped', and the hold.
+-- Once a task to be moved has stopped, the first caller that asks gets 'stopped' and owns the hold.
 
 local q, hold, request = queue_at(0), KEYS[QUEUE_KEYS + 1], ARGV[1]
 ignore_maxmemory(q)
