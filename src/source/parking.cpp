@@ -71,7 +71,12 @@ void Parking::wait_on(os::Wait& wait) const {
 }
 
 void Parking::hang_up() {
-  for (auto& [queue, spot] : spots_) client_.hang_up(lane_of(queue));
+  for (auto& [queue, spot] : spots_) hang_up(queue);
+}
+
+void Parking::hang_up(const Queue* queue) {
+  lost_connections_.erase(queue);
+  client_.hang_up(lane_of(queue));
 }
 
 void Parking::stop() {

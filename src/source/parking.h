@@ -37,6 +37,7 @@ class Parking {
 
   // Cancels the commands, which then end with an error. A reply that is on its way may be lost.
   void hang_up();
+  void hang_up(const Queue* queue);
 
   // Ends the timers, and starts no more.
   void stop();

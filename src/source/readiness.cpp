@@ -95,6 +95,8 @@ void Readiness::receive() {
   const Time time = now();
   for (const Queue& queue : queues_) {
     if (time >= of(&queue).next_look) require_look(&queue);
+    // The server may be at maxclients, and need this connection's room for the main one.
+    if (health_.is_down(&queue) && parking_.is_parked(&queue)) parking_.hang_up(&queue);
   }
 }
 

@@ -201,10 +201,10 @@ TEST_F(Standalone, AtMaxclientsSpareConnectionsMakeRoomForTheMainOne) {
   const auto watch = start("tq push q a; exec tq watch q -j 2 -- sleep 1000");
   await("a wait", [&] { return server_.info("blocked_clients") == 1; });
   comes_to_print("redis pubsub channels | wc -w; counts q", "1\n0 1 0 0\n");
-  // There is room for this client and two more, which the consumer's spare connections take up.
+  // There is room for this client and one more, and the consumer has two spare connections.
   const auto client = start(R"sh(
     main=$(redis client list | awk -F '[= ]' '/cmd=eval/ { print $2 }')
-    printf 'config set maxclients 3\nclient kill id %s\nblpop none 0\n' $main | redis
+    printf 'config set maxclients 2\nclient kill id %s\nblpop none 0\n' $main | redis
   )sh");
   comes_to_log(*watch, "the server is back");
 }
