@@ -144,6 +144,8 @@ Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniquenes
       bytes += items[seen].task.size();
     }
     if (rules_.end == End::front && seen < items.size()) pusher_.keep_order();
+    // A reply that costs the server nothing tells the round trip apart from the script's own time.
+    if (is_full(chosen.size(), bytes)) pusher_.probe();
     // With none chosen, the tasks that are there already must still reach the replicas.
     const Time sent_at = now();
     const redis::Reply reply =
