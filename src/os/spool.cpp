@@ -57,6 +57,15 @@ std::string Spool::read(std::uint64_t offset, std::size_t size) const {
                       size - bytes.size());
 }
 
+void Spool::truncate(std::uint64_t size) {
+  if (size < file_size_) {
+    file_size_ = size;
+    const auto end = static_cast<off_t>(size);
+    if (ftruncate(file_.get(), end) != 0 || lseek(file_.get(), end, SEEK_SET) != end) fail();
+  }
+  memory_.resize(static_cast<std::size_t>(size - file_size_));
+}
+
 bool Spool::write_to(int fd) const {
   std::vector<char> buffer(file_ ? default_limit : 0);
   std::uint64_t done = 0;

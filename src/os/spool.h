@@ -20,6 +20,7 @@ class Spool {
 
   // These throw Fault::data if the file cannot be written or read.
   void append(std::string_view bytes);
+  void truncate(std::uint64_t size);
   [[nodiscard]] std::string read(std::uint64_t offset, std::size_t size) const;
 
   // Returns false, with errno set, on failure. A regular file then gets none of the bytes.

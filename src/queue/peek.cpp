@@ -29,9 +29,11 @@ class TaskSpool {
 
   void reverse_chunks() { std::ranges::reverse(chunks_); }
 
-  bool replay(const std::function<bool(const Tasks&)>& visit) const {
+  bool replay(const std::function<bool(const Tasks&)>& visit) {
     return std::ranges::all_of(chunks_, [&](const auto& chunk) {
       const std::string bytes = spool_.read(chunk.first, chunk.second);
+      // The room is given back as the output grows, which may be on the same disk.
+      if (chunk.first + chunk.second == spool_.size()) spool_.truncate(chunk.first);
       Tasks tasks;
       std::uint32_t size = 0;
       for (std::size_t at = 0; at < bytes.size(); at += sizeof size + size) {
