@@ -30,7 +30,7 @@ std::size_t verbatim_length(std::string_view text) {
       continue;
     }
     const auto character = byte < 0x7F ? std::nullopt : first_character(text.substr(length));
-    if (!character) break;
+    if (!character || steers_terminal(character->code)) break;
     length += character->bytes;
   }
   return length;
@@ -42,15 +42,17 @@ bool append_escaped(std::string& out, std::string_view text) {
     const std::size_t length = verbatim_length(text);
     out += text.substr(0, length);
     if (length == text.size()) return true;
-    const auto byte = static_cast<unsigned char>(text[length]);
-    if (byte >= 0x80) return false;
+    const auto character = first_character(text.substr(length));
+    if (!character) return false;
     out += '\\';
     if (const auto at = escaped_bytes.find(text[length]); at != std::string_view::npos) {
       out += escape_letters[at];
     } else {
-      out += {'u', '0', '0', hex_digits[byte >> 4U], hex_digits[byte & 0xFU]};
+      out += 'u';
+      for (const unsigned shift : {12U, 8U, 4U, 0U})
+        out += hex_digits[(character->code >> shift) & 0xFU];
     }
-    text.remove_prefix(length + 1);
+    text.remove_prefix(length + character->bytes);
   }
 }
 

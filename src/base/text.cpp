@@ -9,12 +9,6 @@
 namespace tq {
 namespace {
 
-bool steers_terminal(char32_t code) {
-  const bool control = code < 0x20 || (code >= 0x7F && code <= 0x9F);
-  const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  return control || reorders;
-}
-
 void append_escape(std::string& out, unsigned char byte) {
   switch (byte) {
     case '\n': out += "\\n"; break;
@@ -115,6 +109,12 @@ bool is_utf8(std::string_view text) {
     text.remove_prefix(character->bytes);
   }
   return true;
+}
+
+bool steers_terminal(char32_t code) {
+  const bool control = code < 0x20 || (code >= 0x7F && code <= 0x9F);
+  const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  return control || reorders;
 }
 
 std::string printable(std::string_view text) {

@@ -49,6 +49,9 @@ struct Character {
 // The character that non-empty text starts with, unless it is malformed UTF-8.
 std::optional<Character> first_character(std::string_view text);
 
+// True for a control character, and for one that changes the direction of text or breaks a line.
+bool steers_terminal(char32_t code);
+
 bool is_utf8(std::string_view text);
 
 // One line of valid UTF-8 that cannot steer a terminal: anything else is written \n or \x1b.

@@ -144,6 +144,13 @@ TEST_F(Standalone, AFiltersOutputWaitsForASlowReader) {
   EXPECT_EQ(sh("tq push q a; tq watch q --drain -j 2 --grace 0 -- echo {}").err, "");
 }
 
+TEST_F(Standalone, JsonEscapesWhateverCouldSteerATerminal) {
+  prints(R"sh(printf 'a\302\233\177\342\200\256é\n' >in; tq push q <in; tq pop q --json | tee record
+    tq push q --json <record; tq pop q | cmp - in)sh",
+         R"({"queue":"q","task":"a\u009b\u007f\u202eé"})"
+         "\n");
+}
+
 TEST_F(Standalone, TheLogHasALineForEachAttempt) {
   out(R"sh(echo 'case $1 in bad) echo why >&2; exit 3 ;; killed) kill -KILL $$ ;; slow) exec sleep 1000 ;; esac' >work)sh");
   fails(
