@@ -7,8 +7,11 @@
 
 namespace {
 
-int exit_code(tq::Fault fault) {
+int report(tq::Fault fault, std::string_view message) {
   using tq::Fault;
+  // The message may have to wait for a stalled log.
+  const std::optional<int> signal = tq::os::unblock_stop_signals();
+  tq::say(message);
   switch (fault) {
     case Fault::usage: return 2;
     case Fault::refused:
@@ -20,7 +23,7 @@ int exit_code(tq::Fault fault) {
     case Fault::full: return 5;
     case Fault::interrupted: break;
   }
-  tq::os::die_of(tq::os::Signals::to_stop().take().value_or(SIGTERM));
+  tq::os::die_of(signal.value_or(SIGTERM));
 }
 
 }  // namespace
@@ -35,10 +38,8 @@ int main(int argc, char** argv) {
   try {
     return static_cast<int>(tq::cli::run({argv + std::min(argc, 1), argv + argc}));
   } catch (const tq::Error& error) {
-    tq::say(error.what());
-    return exit_code(error.fault());
+    return report(error.fault(), error.what());
   } catch (const std::bad_alloc&) {
-    tq::say("out of memory; a task needs about three times its size");
-    return exit_code(tq::Fault::data);
+    return report(tq::Fault::data, "out of memory; a task needs about three times its size");
   }
 }

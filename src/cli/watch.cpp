@@ -125,6 +125,8 @@ class Watch final : public Action {
     const ConsumerOptions::Totals totals = options_.consume(client, queues, make_sink);
     if (totals.signal == SIGTERM) return Exit::done;
     if (totals.signal) os::die_of(*totals.signal);
+    if (const auto signal = os::unblock_stop_signals(); signal && signal != SIGTERM)
+      os::die_of(*signal);
     if (totals.done + totals.failed == 0 && has_fixed_end) {
       explain_nothing_found(client, queues, queue::State::waiting);
     }

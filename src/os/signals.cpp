@@ -67,6 +67,15 @@ void set_up_signals() {
   }
 }
 
+std::optional<int> unblock_stop_signals() {
+  const sigset_t set = set_of({SIGTERM, SIGINT, SIGHUP});
+  const timespec no_wait{};
+  std::optional<int> pending;
+  for (int number = 0; (number = sigtimedwait(&set, nullptr, &no_wait)) > 0;) pending = number;
+  sigprocmask(SIG_UNBLOCK, &set, nullptr);
+  return pending;
+}
+
 void suspend() {
   raise_unblocked(SIGTSTP);
   mask(SIG_BLOCK, {SIGTSTP});

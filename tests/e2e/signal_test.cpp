@@ -30,6 +30,17 @@ TEST_F(Standalone, ASecondHangUpDoesNotEndTheGrace) {
   prints(": >go; tq stats q --wait >/dev/null; counts q", "0 0 0 0\n");
 }
 
+TEST_F(Standalone, ASignalEndsAConsumerWhoseLastMessageIsStalled) {
+  const auto watch = start(R"sh(mkfifo log; exec 5<>log; tq push q a
+    dd if=/dev/zero of=log bs=1 oflag=nonblock 2>/dev/null
+    exec tq watch q --log /dev/full -- true 2>&5)sh");
+  comes_to_print("redis hget 'tq:counters:{q}:q' done", "1\n");
+  await("the exit", [&] {
+    watch->signal(SIGTERM);
+    return !watch->is_running();
+  });
+}
+
 TEST_F(Standalone, EverySubcommandEndsOnSigtermAsPidOne) {
   const std::string isolated = "unshare --user --map-root-user --pid --fork --kill-child ";
   if (sh(isolated + "true").status != 0) GTEST_SKIP() << "this user may not make namespaces";
