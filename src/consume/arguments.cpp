@@ -42,9 +42,15 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> na
          names.end();
 }
 
+// These take an operand before their -c, as in `su web -c`.
+bool wraps_shell(std::string_view word) {
+  return is_one_of(word, {"su", "runuser", "flock", "script"});
+}
+
 bool is_shell(std::string_view word) {
-  return is_one_of(word, {"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh", "fish",
-                          "su", "runuser", "flock", "script"});
+  return is_one_of(word, {"sh", "bash", "rbash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh",
+                          "fish"}) ||
+         wraps_shell(word);
 }
 
 bool is_interpreter(std::string_view word) {
@@ -56,9 +62,11 @@ bool is_interpreter(std::string_view word) {
 bool introduces_code(std::string_view program, std::string_view option) {
   if (!option.starts_with('-')) return false;
   if (option.starts_with("--")) {
-    return is_one_of(take_until(option, '='), {"--eval", "--print", "--command"});
+    return is_one_of(take_until(option, '='),
+                     {"--eval", "--print", "--command", "--session-command"});
   }
   if (is_shell(program) || is_one_of(program, {"python", "pypy"})) return contains(option, "c");
+  if (is_one_of(program, {"perl"}) && option.starts_with("-M")) return true;
   return option.find_first_of(is_one_of(program, {"node", "nodejs"}) ? "ep"
                               : is_one_of(program, {"php"})          ? "r"
                                                                      : "eE") != npos;
@@ -67,6 +75,10 @@ bool introduces_code(std::string_view program, std::string_view option) {
 // True if the last word is code for the interpreter that the first word names.
 bool is_code(std::span<const std::string> words) {
   const std::string& program = words.front();
+  // In `python3 train.py -c x` and `python3 -m train -c x`, the options are the script's own.
+  const bool names_script = words[1].find_first_of("-+") != 0 ||
+                            (words[1] == "-m" && is_one_of(program, {"python", "pypy"}));
+  if (names_script && !wraps_shell(program)) return false;
   bool is_code_next = false;
   for (std::size_t i = 1; i < words.size(); ++i) {
     const std::string_view word = words[i];
@@ -91,8 +103,8 @@ bool is_code(std::span<const std::string> words) {
 std::optional<std::string> danger_in(std::span<const std::string> words, bool is_whole_word,
                                      std::string_view own_text) {
   if (words.size() == 1) return "it is the program's name";
+  if (is_whole_word) return std::nullopt;
   for (std::size_t i = 0; i + 1 < words.size(); ++i) {
-    if (is_whole_word) break;
     if (is_one_of(words[i], {"ssh", "sed", "gsed", "awk", "gawk", "mawk", "nawk"})) {
       return cat(base_name(words[i]), " can run its arguments");
     }

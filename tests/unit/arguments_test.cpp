@@ -57,6 +57,11 @@ TEST(Placeholders, AreRefusedWhereATaskWouldBeCode) {
                                   {"python3", "-cx{}"},
                                   {"perl", "-e", "a", "-ne", "x{}"},
                                   {"ruby", "-ex{}"},
+                                  {"perl", "-Mstrict{}"},
+                                  {"rbash", "-c", "x{}"},
+                                  {"su", "web", "-c", "x{}"},
+                                  {"python3", "-W", "ignore", "-c", "x{}"},
+                                  {"bash", "run.sh", "sh", "-c", "x{}"},
                                   {"node", "--eval=x{}"},
                                   {"sudo", "-u", "web", "node", "-p", "{.}x"}};
   for (const Words& words : unsafe) {
@@ -65,6 +70,9 @@ TEST(Placeholders, AreRefusedWhereATaskWouldBeCode) {
   const std::vector<Words> safe{{"sh", "-c", "echo \"$1\"", "sh", "out/{/.}.gz"},
                                 {"sh", "-e", "script", "x{}"},
                                 {"python3", "-c", "pass", "--to={}"},
+                                {"python3", "train.py", "-c", "conf/{}"},
+                                {"python3", "-m", "train", "-c", "conf/{}"},
+                                {"bash", "run.sh", "-c", "conf/{}"},
                                 {"ssh", "{}", "uptime"},
                                 {"awk", "{print}", "{}"},
                                 {"gcc", "-c", "src/{}"}};
