@@ -32,6 +32,10 @@ Journal::Journal(const JournalRules& rules, Console& console) : rules_(rules), c
     throw Error(Fault::usage, "cannot open the log ", quote(rules.log_path), ": ",
                 os::last_error());
   }
+  // With a position of its own, the log and that stream would overwrite each other in a file.
+  for (const int stream : {STDERR_FILENO, STDOUT_FILENO}) {
+    if (os::is_same_file(fd, stream)) dup3(stream, fd, O_CLOEXEC);
+  }
   log_.emplace(fd);
 }
 

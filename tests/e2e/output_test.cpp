@@ -151,6 +151,12 @@ TEST_F(Standalone, JsonEscapesWhateverCouldSteerATerminal) {
          "\n");
 }
 
+TEST_F(Standalone, TheLogMayShareAFileWithTheOutput) {
+  prints(
+      "tq push q a b; tq watch q --drain --log /dev/stdout -- echo {} >all; cut -c 1-8 all | sort",
+      "a\nb\n{\"queue\"\n{\"queue\"\n");
+}
+
 TEST_F(Standalone, TheLogHasALineForEachAttempt) {
   out(R"sh(echo 'case $1 in bad) echo why >&2; exit 3 ;; killed) kill -KILL $$ ;; slow) exec sleep 1000 ;; esac' >work)sh");
   fails(
