@@ -125,12 +125,11 @@ class Watch final : public Action {
     const ConsumerOptions::Totals totals = options_.consume(client, queues, make_sink);
     if (totals.signal == SIGTERM) return Exit::done;
     if (totals.signal) os::die_of(*totals.signal);
-    if (const auto signal = os::unblock_stop_signals(); signal && signal != SIGTERM)
-      os::die_of(*signal);
     if (totals.done + totals.failed == 0 && has_fixed_end) {
       explain_nothing_found(client, queues, queue::State::waiting);
     }
     if (totals.failed >= options_.plan.max_failures) {
+      os::unblock_stop_signals();
       say(cat("stopped, because ", counted(totals.failed, "task"), " failed; see --max-failures"));
       return Exit::no;
     }
