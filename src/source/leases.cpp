@@ -120,6 +120,7 @@ void Leases::renew(const Queue& queue, Attention attention) {
       if (hold->stage != Stage::asked && !hold->needs_restoring) renewal.known_holds.insert(*key);
     }
     renewal.request = client_.send(std::move(call));
+    if (has_arrivals && is_closed_) leaving_.push_back(renewal.request);
   } while (next < held.size());
 }
 
