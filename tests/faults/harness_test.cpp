@@ -93,10 +93,11 @@ TEST_F(Harness, AClockStepsBothWays) {
     const WallTime time{std::chrono::seconds(std::stoll(seconds))};
     return std::chrono::round<std::chrono::hours>(time - wall_now()).count();
   };
+  // Valkey 9 may give the old time for a moment.
   clock.step(2h);
-  EXPECT_EQ(hours_ahead(server.call({"TIME"})), 2);
+  EXPECT_TRUE(eventually([&] { return hours_ahead(server.call({"TIME"})) == 2; }));
   clock.step(-5h);
-  EXPECT_EQ(hours_ahead(server.call({"TIME"})), -3);
+  EXPECT_TRUE(eventually([&] { return hours_ahead(server.call({"TIME"})) == -3; }));
   EXPECT_EQ(hours_ahead(out(clock.prefix() + "date +%s")), -3);
 }
 
