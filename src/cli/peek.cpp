@@ -1,8 +1,6 @@
 // tq peek: shows tasks in any state, and changes nothing.
 #include "queue/peek.h"
 
-#include <unordered_map>
-
 #include "base/json_record.h"
 #include "cli/output_options.h"
 #include "cli/queue_names.h"

@@ -7,11 +7,6 @@
 namespace tq::consume {
 namespace {
 
-// A command may leave a filter behind that still has its output, as `exec > >(tee log)` does. It
-// may also leave a daemon that never closes it. So at the end tq waits, but only through so long a
-// pause.
-constexpr Duration longest_last_silence = 1s;
-
 // Each job has up to three pipes and two temporary files. Connections need descriptors too.
 JobRules fitted_to_file_limit(JobRules rules, Console& console) {
   constexpr std::uint64_t files_per_job = 6;
@@ -50,14 +45,9 @@ class JobPool final : public Sink {
   void wait_on(os::Wait& wait) override {
     context_.children.wait_on(wait);
     for (const auto& job : jobs_) job->wait_on(wait);
-    for (const Relay& relay : context_.lingering) relay.wait_on(wait);
+    context_.background.wait_on(wait);
     if (context_.has_reader && !events().is_reader_gone) wait.on(STDOUT_FILENO, 0);
     if (now() < shortage_until_) wait.until(shortage_until_);
-    // A relay is not read while the reader is behind, and that is no silence.
-    is_reader_behind_ = !std::ranges::all_of(context_.lingering, &Relay::is_written);
-    if (!context_.lingering.empty() && silent_since_ && !is_reader_behind_) {
-      wait.until(*silent_since_ + longest_last_silence);
-    }
   }
 
   void advance(const os::Wait& wait) override {
@@ -66,7 +56,7 @@ class JobPool final : public Sink {
     for (const auto& job : jobs_) job->advance(wait);
     note_shortage();
     if (context_.is_winding_down) leave_output();
-    advance_lingering(wait);
+    context_.background.advance(wait, events().is_reader_gone);
     const int error = context_.relays_stdout ? context_.console.writer(Stream::out).error() : 0;
     if (error == EPIPE || error == ECONNRESET) {
       events().is_reader_gone = true;
@@ -84,16 +74,11 @@ class JobPool final : public Sink {
 
   void interrupt(std::optional<std::string_view> hold) override {
     for (const auto& job : jobs_) job->interrupt(hold);
-    if (hold) return;
-    if (has_late_output_ && !context_.lingering.empty()) {
-      context_.console.say(
-          "dropping the further output of a background process, as --grace is over");
-    }
-    is_abandoned_ = true;
+    if (!hold) context_.background.abandon();
   }
 
   [[nodiscard]] bool is_idle() const override {
-    return std::ranges::none_of(jobs_, &Job::is_running) && context_.lingering.empty();
+    return std::ranges::none_of(jobs_, &Job::is_running) && context_.background.is_over();
   }
 
  private:
@@ -112,45 +97,13 @@ class JobPool final : public Sink {
   void leave_output() {
     if (std::ranges::any_of(jobs_, &Job::is_running)) return;
     for (const auto& job : jobs_) job->leave_output();
-    if (!silent_since_) silent_since_ = now();
-  }
-
-  void advance_lingering(const os::Wait& wait) {
-    bool has_output = is_reader_behind_;
-    remove_lingering([&](Relay& relay) {
-      has_output = relay.advance(wait) || has_output;
-      return relay.is_closed();
-    });
-    if (silent_since_ && has_output) {
-      silent_since_ = now();
-      has_late_output_ = true;
-    }
-    const bool is_silent = silent_since_ && now() >= *silent_since_ + longest_last_silence;
-    if (is_silent || is_abandoned_ || events().is_reader_gone) {
-      remove_lingering([](const Relay& /*relay*/) { return true; });
-    }
-  }
-
-  void remove_lingering(const std::function<bool(Relay&)>& is_over) {
-    context_.lingering.remove_if([&](Relay& relay) {
-      try {
-        if (!is_over(relay)) return false;
-        relay.finish();
-      } catch (const Error& error) {
-        context_.console.say(error.what());
-      }
-      return true;
-    });
+    context_.background.begin_last_wait();
   }
 
   JobContext context_;
   std::vector<std::unique_ptr<Job>> jobs_;
   Time shortage_until_{};
   std::size_t allowed_jobs_ = 0;
-  std::optional<Time> silent_since_;  // It is set once the last command has ended.
-  bool is_reader_behind_ = false;
-  bool has_late_output_ = false;
-  bool is_abandoned_ = false;
 };
 
 }  // namespace

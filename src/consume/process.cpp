@@ -146,12 +146,6 @@ std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
   return end;
 }
 
-void Process::leave_output() {
-  for_each_relay(&Relay::close_command_end);
-  relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
-  context_.lingering.splice(context_.lingering.end(), relays_);
-}
-
 bool Process::has_ended() {
   const std::optional<os::ExitStatus> status = context_.children.status(slot_);
   if (!status) return false;

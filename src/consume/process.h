@@ -5,9 +5,9 @@
 #include <list>
 
 #include "base/framing.h"
+#include "consume/background_output.h"
 #include "consume/blame.h"
 #include "consume/program.h"
-#include "consume/relay.h"
 #include "consume/sink.h"
 #include "os/children.h"
 
@@ -42,8 +42,7 @@ struct JobContext {
   const bool relays_stdout;
   const bool has_reader = os::is_pipe_or_socket(STDOUT_FILENO);
   const bool has_terminal = isatty(STDOUT_FILENO) == 1;
-  // A finished command's background children may still write to these.
-  std::list<Relay> lingering;
+  BackgroundOutput background{console};
   bool is_winding_down = false;
   std::optional<std::string> shortage;  // Why the system could not start one more process.
 };
@@ -78,7 +77,7 @@ class Process {
 
   // Leaves the output's pipes to whatever the commands have started in the background. Call this
   // only while no command is running.
-  void leave_output();
+  void leave_output() { context_.background.adopt(relays_); }
 
  private:
   enum class Stage {

@@ -40,7 +40,8 @@ class Leases {
     return of(queue).recovered_count;
   }
 
-  // The next exchange has a renewal, which counts them, even if this consumer is leaving.
+  // A claim has released tasks. A renewal will note when they came, even if the consumer is
+  // leaving.
   void note_arrivals(const Queue* queue) {
     of(queue).needs_renewal = of(queue).has_arrivals = true;
   }

@@ -87,15 +87,14 @@ struct Events {
 };
 
 struct Status {
-  bool is_empty = false;  // No queue that can be reached has a task to give.
-  bool is_drained =
-      false;  // No task is on its way back either, as a retry or from a dead consumer.
+  bool is_empty = false;           // No queue that can be reached has a task to give.
+  bool is_drained = false;         // Nor is a retry or a dead consumer's task on its way back.
   bool is_blocked = false;         // No task can come yet, because of an outage or a recovery.
   bool has_no_queue_left = false;  // No queue can be served any more.
   bool owes_settlement = false;    // The server has yet to hear how a batch ended.
-  bool may_get_tasks =
-      false;               // A request on its way may bring tasks that would be lost at an exit.
-  bool is_closed = false;  // Nothing of this consumer is left on the server.
+  bool may_get_tasks = false;      // A request on its way may bring tasks that an exit would lose.
+  bool is_closed = false;          // Nothing of this consumer is left on the server.
+
   std::optional<std::uint64_t> backlog{};  // About how many tasks are left, if that is known.
   std::optional<Error> error{};            // Why a queue cannot be served at present.
 };

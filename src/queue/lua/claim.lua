@@ -12,7 +12,8 @@
 --          wanted, the time until the rate allows a start, then a status for each queue looked at}.
 -- A status is 0 for a queue with no keys, {'error', text, 1 if its hold may exist}, or
 --         {'open', 'paused' or 'locked', tasks waiting, time until the next thing is due or -1,
---          1 if a retry is pending, 1 if a lease has expired, delayed tasks released, holds to recover, leases}.
+--          1 if a retry is pending, 1 if a lease has expired, delayed tasks released,
+--          holds to recover, leases}.
 
 local wanted, lease, interval = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local may_mark, retry_rule, lists_leases = ARGV[4] == '1', ARGV[5], ARGV[6] == '1'
