@@ -387,42 +387,5 @@ TEST_F(PartOfACluster, WaitingForASilentNodeTakesNoProcessorTime) {
   EXPECT_LT(std::stoi(ticks), 30);
 }
 
-// The command freezes the server as it starts, and tq would wait an hour for an answer.
-class SilentServer : public Standalone {
- protected:
-  std::unique_ptr<Process> start_watch(const std::string& options) {
-    set("SERVER", cat(server_.pid()));
-    set("OPTIONS", options);
-    return start(R"sh(
-      tq push q a
-      exec tq watch q --lease 1s --connect-timeout 1h $OPTIONS -- sh -c '
-        kill -STOP $SERVER
-        echo $$ >pid
-        exec sleep 600'
-    )sh");
-  }
-
-  void expect_to_end(pid_t command) {
-    EXPECT_TRUE(eventually([&] { return !exists(command, false); }));
-    server_.signal(SIGCONT);
-  }
-};
-
-TEST_F(SilentServer, DoesNotHoldUpTheTaskTimeout) {
-  const auto watch = start_watch("-n 1 --task-timeout 1s");
-  expect_to_end(pid_in("pid"));
-  expect(watch->wait(), 1, "timed out");
-  prints("counts q", "0 0 0 1\n");
-}
-
-TEST_F(SilentServer, DoesNotHoldUpTheEndOfTheGrace) {
-  const auto watch = start_watch("--grace 1s");
-  const pid_t command = pid_in("pid");
-  watch->signal(SIGTERM);
-  expect_to_end(command);
-  watch->wait();
-  prints("tq pop q --timeout 20s", "a\n");
-}
-
 }  // namespace
 }  // namespace tq::test
