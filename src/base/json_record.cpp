@@ -49,8 +49,9 @@ bool append_escaped(std::string& out, std::string_view text) {
       out += escape_letters[at];
     } else {
       out += 'u';
-      for (const unsigned shift : {12U, 8U, 4U, 0U})
+      for (const unsigned shift : {12U, 8U, 4U, 0U}) {
         out += hex_digits[(character->code >> shift) & 0xFU];
+      }
     }
     text.remove_prefix(length + character->bytes);
   }

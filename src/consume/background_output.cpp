@@ -32,8 +32,9 @@ void BackgroundOutput::wait_on(os::Wait& wait) {
   for (const Relay& relay : relays_) relay.wait_on(wait);
   // A relay is not read while the reader is behind, and that is no silence.
   is_reader_behind_ = !std::ranges::all_of(relays_, &Relay::is_written);
-  if (!is_over() && silent_since_ && !is_reader_behind_)
+  if (!is_over() && silent_since_ && !is_reader_behind_) {
     wait.until(*silent_since_ + longest_silence);
+  }
 }
 
 void BackgroundOutput::advance(const os::Wait& wait, bool is_reader_gone) {
