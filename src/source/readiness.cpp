@@ -13,7 +13,7 @@ constexpr Duration between_looks_without_subscription = 1s;
 // A living consumer renews within a second, and --drain watches for that this often.
 constexpr Duration between_looks_at_holds = 50ms;
 
-constexpr Duration longest_block = 30s;
+constexpr Duration longest_parking = 30s;
 
 }  // namespace
 
@@ -180,7 +180,7 @@ void Readiness::listen(bool wants_tasks) {
     if (!is_worth_parking || parking_.is_parked(&queue)) continue;
     redis::Command move("BLMOVE");
     move.key(queue.name()).key(queue.key("inbox")).add("RIGHT", "LEFT");
-    parking_.park(&queue, std::move(move), longest_block);
+    parking_.park(&queue, std::move(move), longest_parking);
   }
 }
 

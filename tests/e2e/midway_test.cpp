@@ -162,10 +162,10 @@ TEST_F(Midway, ARequeueRenewsItsHoldWhileItWaitsForALock) {
     const auto purge = stall("purge -y --match none " + locked, "EVALSHA");
     out(R"sh(seq -f "zadd tq:retries:{q}:q 1 '1 1 id.%g 1 0 host:1 0 due'" 600 | redis)sh");
     const auto requeue = start("tq requeue q --waiting --task due --front --to r");
-    const std::string lease = "redis zrange 'tq:leases:{q}:q' 0 -1 withscores | grep -A 1 :move:";
-    await("the hold", [&] { return sh(lease).status == 0; });
-    const std::string first = out(lease);
-    await("a renewal", [&] { return out(lease) != first; });
+    const std::string expiry = "redis zrange 'tq:leases:{q}:q' 0 -1 withscores | grep -A 1 :move:";
+    await("the hold", [&] { return sh(expiry).status == 0; });
+    const std::string first = out(expiry);
+    await("a renewal", [&] { return out(expiry) != first; });
     proxy_.heal();
     expect(purge->wait(), 0);
     expect(requeue->wait(), 0, "requeued 600 ");
