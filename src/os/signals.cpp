@@ -15,6 +15,8 @@ sigset_t set_of(std::initializer_list<int> numbers) {
   return set;
 }
 
+sigset_t stop_signals() { return set_of({SIGTERM, SIGINT, SIGHUP}); }
+
 void mask(int how, std::initializer_list<int> numbers) {
   const sigset_t set = set_of(numbers);
   sigprocmask(how, &set, nullptr);
@@ -48,7 +50,7 @@ std::optional<int> Signals::take() {
 }
 
 void sleep_for(Duration duration) {
-  const sigset_t set = set_of({SIGTERM, SIGINT, SIGHUP});
+  const sigset_t set = stop_signals();
   const timespec timeout{duration / 1s, static_cast<long>(duration % 1s / 1ns)};
   const int number = sigtimedwait(&set, nullptr, &timeout);
   if (number < 0) return;
@@ -68,7 +70,7 @@ void set_up_signals() {
 }
 
 std::optional<int> unblock_stop_signals() {
-  const sigset_t set = set_of({SIGTERM, SIGINT, SIGHUP});
+  const sigset_t set = stop_signals();
   const timespec no_wait{};
   std::optional<int> pending;
   for (int number = 0; (number = sigtimedwait(&set, nullptr, &no_wait)) > 0;) pending = number;

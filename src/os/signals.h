@@ -36,7 +36,8 @@ void set_up_signals();
 // Sleeps, or throws Fault::interrupted if a signal to stop is or becomes pending.
 void sleep_for(Duration duration);
 
-// Lets the signals to stop end the process again. One that was pending is only returned.
+// Lets SIGTERM, SIGINT and SIGHUP end the process again. If one is pending, it is taken and
+// returned.
 std::optional<int> unblock_stop_signals();
 
 // Stops this process as Ctrl-Z does, and returns once it is continued.
