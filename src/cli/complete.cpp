@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "cli/command_line.h"
-#include "queue/counts.h"
+#include "queue/discovery.h"
 
 namespace tq::cli {
 namespace {

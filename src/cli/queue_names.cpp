@@ -7,6 +7,7 @@
 #include "cli/grammar.h"
 #include "os/spawn.h"
 #include "queue/counts.h"
+#include "queue/discovery.h"
 
 namespace tq::cli {
 namespace {

@@ -1,4 +1,4 @@
-// Finds queues and counts their tasks. It only reads, and it works without scripts.
+// Counts the tasks of queues. It only reads, and it works without scripts.
 #pragma once
 
 #include <cstdint>
@@ -37,14 +37,6 @@ std::vector<Counts> count_tasks(redis::Client& client, const std::vector<std::st
 
 // Throws if the queue cannot be counted.
 Counts count_tasks(redis::Client& client, const Queue& queue);
-
-// Every name that has a list or one of tq's keys, sorted.
-std::vector<std::string> discover(redis::Client& client, std::string_view prefix = {});
-
-// Throws Fault::refused unless this reply to TYPE allows the name to be a queue.
-void check_type(const Queue& queue, std::string_view type);
-
-bool has_own_keys(redis::Client& client, const Queue& queue);
 
 // A hold as others see it.
 struct ListedHold {

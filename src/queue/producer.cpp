@@ -7,7 +7,7 @@
 
 #include "base/backoff.h"
 #include "os/signals.h"
-#include "queue/counts.h"
+#include "queue/discovery.h"
 #include "queue/scripts.h"
 #include "queue/uniqueness.h"
 
@@ -97,6 +97,7 @@ void Producer::flush() {
   push_gathered();
   pusher_.flush();
   pusher_.stop_keeping_order();
+  if (counts().pushed + counts().skipped == 0) pusher_.announce();
 }
 
 void Producer::push_gathered() {
@@ -151,6 +152,7 @@ Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniquenes
     const redis::Reply reply =
         pusher_.call(script_for(chosen, uniqueness), chosen.size(), items[seen - 1].position);
     if (reply[0].text == "unlocked") break;
+    if (take_expired_holds(reply)) continue;
     if (uniqueness != nullptr) uniqueness->exclude_all(reply[3].items);
     if (reply[0].text == "arrived") continue;
     const std::size_t pushed = reply[1].count();
@@ -169,7 +171,9 @@ Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniquenes
 }
 
 Command Producer::script_for(std::span<const Item* const> chosen, const Uniqueness* uniqueness) {
-  Command script = queue_.run(scripts::push);
+  Command script(scripts::push.lua, scripts::push.parts.size() + expired_holds_.size());
+  queue_.declare(scripts::push, script);
+  for (const std::string& hold : expired_holds_) script.key(hold);
   script.add(rules_.end == End::front ? "RPUSH" : "LPUSH", rules_.delay.value_or(Duration(-1)));
   script.add(rules_.max_length ? cat(*rules_.max_length) : "-1",
              uniqueness != nullptr ? uniqueness->token() : "");
@@ -182,12 +186,22 @@ Command Producer::script_for(std::span<const Item* const> chosen, const Uniquene
   return script;
 }
 
+// Returns true if the script did nothing, because it must be given these holds to count their
+// tasks.
+bool Producer::take_expired_holds(const redis::Reply& reply) {
+  if (reply[0].text != "holds") return false;
+  expired_holds_.clear();
+  for (const redis::Value& hold : reply[1].items) expired_holds_.emplace_back(hold.text);
+  return true;
+}
+
 // No command blocks until a list shrinks. An empty push asks how much room there is.
 void Producer::wait_for_room() {
   pusher_.stop_keeping_order();
   for (Backoff backoff(500us, 100ms);;) {
     os::sleep_for(backoff.next());
-    if (client_.call(script_for({}, nullptr))[2].integer > 0) return;
+    const redis::Reply reply = client_.call(script_for({}, nullptr));
+    if (!take_expired_holds(reply) && reply[2].integer > 0) return;
   }
 }
 

@@ -55,6 +55,7 @@ class Producer {
   void push_scripted(Items items);
   Items push_while_possible(Items items, Uniqueness* uniqueness);
   redis::Command script_for(std::span<const Item* const> chosen, const Uniqueness* uniqueness);
+  bool take_expired_holds(const redis::Reply& reply);
   void wait_for_room();
 
   redis::Client& client_;
@@ -63,6 +64,7 @@ class Producer {
   Pusher pusher_;
   StepSize step_;
   std::optional<Identity> identity_;
+  std::vector<std::string> expired_holds_;
   std::vector<Item> gathered_;
   std::pmr::monotonic_buffer_resource storage_{std::size_t{64} << 10U};
   std::size_t gathered_bytes_ = 0;

@@ -150,6 +150,11 @@ void Pusher::send_arrivals(std::size_t tasks) {
                                .repeatable());
 }
 
+void Pusher::announce() {
+  send_arrivals(0);
+  client_.await(arrivals_);
+}
+
 void Pusher::confirm() {
   if (!in_flight_) return;
   redis::RequestPtr request = std::move(in_flight_);

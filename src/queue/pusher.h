@@ -48,6 +48,9 @@ class Pusher {
   void stop_keeping_order();
   void while_waiting(Meanwhile meanwhile) { meanwhile_ = std::move(meanwhile); }
 
+  // Makes the queue known, as a push of tasks does.
+  void announce();
+
   // Finds out in the next round trip whether transactions are allowed.
   void probe();
 

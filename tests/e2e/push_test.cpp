@@ -172,5 +172,12 @@ TEST_P(Anywhere, MaxLengthStopsOrWaits) {
   expect(push->wait(), 0);
 }
 
+TEST_P(Anywhere, MaxLengthCountsTheTasksOfADeadConsumer) {
+  sh("tq push q a b; tq watch q --batch 2 --lease 200ms --persistent -- sh -c 'read; kill -KILL "
+     "$PPID'");
+  comes_to_print("counts q", "2 0 0 0\n");
+  fails("tq push q --max-length 3 c d", 5, "1 task is in");
+}
+
 }  // namespace
 }  // namespace tq::test

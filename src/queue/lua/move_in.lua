@@ -1,5 +1,5 @@
 -- Adds tasks that are moving here or coming back, which a full server would refuse as a push.
--- keys: list inbox leases unique notes arrivals
+-- keys: list inbox leases counters unique notes arrivals
 -- uses: lists arrivals
 -- KEYS: those keys. ARGV: LPUSH or RPUSH, then the tasks.
 

@@ -36,6 +36,7 @@ if listing ~= '' then
   end
   call('ZADD', q.consumers, expiry, listing)
 end
+keep_known(q)
 count_arrivals(q, 0, 0)
 return {call('LLEN', q.list) + call('ZCOUNT', q.retries, '-inf', '+inf'),
         tonumber(call('HGET', q.counters, 'recovered')) or 0, missing, cancelled}

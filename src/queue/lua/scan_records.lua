@@ -1,7 +1,7 @@
 -- One bounded step of a scan of a sorted set of records, oldest first. The chosen records are read,
 -- or removed and their tasks dropped, moved or held. The place is kept by score, so no change by
 -- others makes the scan miss a record.
--- keys: list inbox leases delayed retries failed unique notes arrivals
+-- keys: list inbox leases delayed retries failed counters unique notes arrivals
 -- uses: lists records arrivals filter
 -- KEYS: those keys, the same for the target queue, and a hold.
 -- ARGV: the set; 'read', 'drop', 'move' or 'hold'; the most to choose; the hold's lease; the least

@@ -102,5 +102,6 @@ end
 local function add_arrivals(q, push_command, tasks)
   local to_front = push_command == 'RPUSH'
   make_waiting(q, push_command, tasks)
+  keep_known(q)
   count_arrivals(q, to_front and 0 or #tasks, to_front and #tasks or 0)
 end

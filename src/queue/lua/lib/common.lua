@@ -36,6 +36,12 @@ local function ignore_maxmemory(q)
   call('ZREM', q.leases, '')
 end
 
+-- Keeps a queue known for a week, even if it is empty. A user who may not do this works on.
+local function keep_known(q)
+  redis.pcall('HINCRBY', q.counters, 'known', '0')
+  redis.pcall('EXPIRE', q.counters, WEEK_IN_SECONDS)
+end
+
 local function add_to_counter(q, counter, amount)
   call('HINCRBY', q.counters, counter, amount)
   call('EXPIRE', q.counters, WEEK_IN_SECONDS)
