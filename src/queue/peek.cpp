@@ -226,9 +226,13 @@ bool peek(redis::Client& client, const Queue& queue, Selection& selection,
     case State::waiting: break;
   }
   WaitingReader reader(client, queue, selection, visit);
-  while (!reader.read()) {
+  constexpr int most_tries = 20;
+  for (int tries = 0; tries < most_tries; ++tries) {
+    if (reader.read()) return !reader.was_stopped();
   }
-  return !reader.was_stopped();
+  throw Error(Fault::refused, quote(queue.name()),
+              " was rearranged by a purge or a requeue in each of ", most_tries,
+              " tries to read it; try again when they have finished, or use a smaller -n");
 }
 
 }  // namespace tq::queue

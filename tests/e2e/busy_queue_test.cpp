@@ -1,4 +1,5 @@
 // peek, purge and requeue on queues that others are changing.
+#include "support/proxy.h"
 #include "support/shell.h"
 
 namespace tq::test {
@@ -95,6 +96,17 @@ TEST_P(Anywhere, DamageNamesItsQueueAndSparesTheOthers) {
   comes_to_log(*watch, "lo is not served");
   out("redis del 'tq:retries:{lo}:lo' 'tq:delayed:{lo}:lo'; tq push lo mended");
   await("both tasks", [&] { return watch->out() == "a\nmended\n"; });
+}
+
+TEST_F(Standalone, PeekGivesUpOnAListThatIsRearrangedAgainAndAgain) {
+  out("seq 30000 | tq push q");
+  Proxy link(server_.port());
+  link.set_speed(20ms);
+  const auto purges =
+      start("exec redis-cli $REDIS_CLI -r -1 hincrby 'tq:counters:{q}:q' rearranged 1 >/dev/null");
+  comes_to_print("redis hexists 'tq:counters:{q}:q' rearranged", "1\n");
+  fails("tq peek -a q -u " + link.url(), 3,
+        "was rearranged by a purge or a requeue in each of 20 tries");
 }
 
 }  // namespace
