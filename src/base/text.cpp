@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <clocale>
 #include <cstdio>
 
 namespace tq {
@@ -102,6 +103,10 @@ std::optional<Character> first_character(std::string_view text) {
   return Character{code, bytes};
 }
 
+void use_utf8_locale() {
+  [[maybe_unused]] static const char* const locale = std::setlocale(LC_CTYPE, "C.UTF-8");
+}
+
 bool is_utf8(std::string_view text) {
   while (!text.empty()) {
     const auto character = first_character(text);
@@ -135,6 +140,20 @@ std::string printable(std::string_view text) {
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 120;
   return cat("'", printable(text.substr(0, longest)), text.size() > longest ? "...'" : "'");
+}
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@";
+  if (!text.empty() && text.find_first_not_of(plain) == std::string_view::npos) return cat(text);
+  const bool needs_escapes = printable(text) != text;
+  std::string inside;
+  for (const char byte : text) {
+    if (needs_escapes && (byte == '\\' || byte == '\'')) inside += '\\';
+    inside += byte;
+    if (!needs_escapes && byte == '\'') inside += "\\''";
+  }
+  return cat(needs_escapes ? "$'" : "'", printable(inside), "'");
 }
 
 std::string message_line(std::string_view message) { return cat("tq: ", printable(message), "\n"); }

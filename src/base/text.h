@@ -54,11 +54,17 @@ bool steers_terminal(char32_t code);
 
 bool is_utf8(std::string_view text);
 
+// Makes the C library read text as UTF-8, whatever the user's locale is.
+void use_utf8_locale();
+
 // One line of valid UTF-8 that cannot steer a terminal: anything else is written \n or \x1b.
 std::string printable(std::string_view text);
 
 // Printable, in quotes, and cut short if it is long.
 std::string quote(std::string_view text);
+
+// The text as one word for bash or zsh, in printable characters.
+std::string shell_word(std::string_view text);
 
 // "tq: MESSAGE" as one printable line.
 std::string message_line(std::string_view message);

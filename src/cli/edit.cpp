@@ -6,6 +6,7 @@
 #include "cli/progress.h"
 #include "cli/queue_names.h"
 #include "cli/selection_options.h"
+#include "cli/slips.h"
 #include "cli/subcommand.h"
 #include "os/signals.h"
 
@@ -39,6 +40,16 @@ std::uint64_t tally_up(std::string_view verb, State state, std::string_view wher
   return total;
 }
 
+void explain_no_change(redis::Client& client, const queue::Queue& queue,
+                       const queue::Selection& selection) {
+  explain_nothing_found(client, {queue}, selection.state);
+  try {
+    suggest_selection(client, queue, selection);
+  } catch (const Error&) {
+    return;  // Another state may be damaged, and the command itself has succeeded.
+  }
+}
+
 class Requeue final : public Action {
  public:
   void declare(Grammar& grammar) override {
@@ -65,7 +76,7 @@ class Requeue final : public Action {
                                          [&](const queue::Tally& tally) {
                                            requeue(client, queue, selection_, target, end_, tally);
                                          });
-    if (moved == 0) explain_nothing_found(client, {queue}, selection_.state);
+    if (moved == 0) explain_no_change(client, queue, selection_);
     return Exit::done;
   }
 
@@ -103,7 +114,7 @@ class Purge final : public Action {
     const std::uint64_t purged =
         tally_up("purged", selection_.state, cat("from ", queue.name()),
                  [&](const queue::Tally& tally) { purge(client, queue, selection_, tally); });
-    if (purged == 0) explain_nothing_found(client, {queue}, selection_.state);
+    if (purged == 0) explain_no_change(client, queue, selection_);
     return Exit::done;
   }
 
@@ -128,6 +139,7 @@ class SetPaused final : public Action {
     const queue::Queues queues = queues_named(invocation.operands.all());
     redis::Client client(invocation.server.settings());
     check_on_server(client, queues);
+    refuse_slips(client, queues);
     const std::vector<bool> were_paused = set_paused(client, queues, paused_);
     for (std::size_t i = 0; i < queues.size(); ++i) {
       if (!paused_ && !were_paused[i]) say(cat(queues[i].name(), " was not paused"));

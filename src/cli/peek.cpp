@@ -112,6 +112,9 @@ class Peek final : public Action {
     if (summarizes_) print_summary(grammar.given("--count") ? most_shown : queue::unlimited);
     if (refusal) throw Error(*refusal);
     if (found_ == 0) explain_nothing_found(client, queues, selection_.state);
+    if (found_ == 0 && format_.terminal) {
+      for (const queue::Queue& queue : queues) suggest_selection(client, queue, selection_);
+    }
     if (selection_.limit == 0 && format_.terminal && format_.framing == Framing::lines) {
       say_how_many_more(client, queues);
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/queue_names.h"
+#include "queue/discovery.h"
 
 namespace tq::cli {
 namespace {
@@ -14,6 +15,7 @@ bool has(const std::vector<std::string>& names, std::string_view name) {
 }
 
 bool matches(const std::string& glob, const std::string& name) {
+  use_utf8_locale();
   return glob == name || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
 }
 
@@ -37,8 +39,7 @@ std::vector<queue::Counts> QueueSelection::count(bool fresh) {
   std::erase_if(rows, [&](const queue::Counts& row) {
     if (has(literals_, row.name)) return false;
     if (row.error) return row.is_other_key || row.error->code() == Code::no_permission;
-    return !row.is_in_use() &&
-           !(with_past_ && row.done_total + row.failed_total + row.retries_total > 0);
+    return !row.is_in_use() && !with_past_;
   });
   return rows;
 }

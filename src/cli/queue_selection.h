@@ -9,12 +9,15 @@ namespace tq::cli {
 
 class QueueSelection {
  public:
-  // `with_past` also keeps a queue that is empty now, but whose counters have not expired.
+  // `with_past` also keeps a queue that is known, but not in use now.
   QueueSelection(redis::Client& client, std::span<const std::string_view> patterns, bool with_past);
 
   // Searches the server again only as often as that is cheap, unless `fresh`. A row may be an
   // error.
   std::vector<queue::Counts> count(bool fresh = false);
+
+  // The queues that were given by name, and not by a glob.
+  [[nodiscard]] queue::Queues named() const { return {literals_.begin(), literals_.end()}; }
 
  private:
   void search();

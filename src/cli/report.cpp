@@ -10,7 +10,13 @@ namespace {
 using queue::Counts;
 
 // The format escapes only \, " and the newline; other unprintable bytes are spelled out first.
-std::string label_value(std::string_view name) {
+std::string label_value(std::string_view queue) {
+  // A backslash that would read as such a spelling is spelled out too, so that labels differ.
+  std::string name;
+  for (std::size_t i = 0; i < queue.size(); ++i) {
+    name += queue[i];
+    if (queue[i] == '\\' && queue.find_first_of("xtr", i) == i + 1) name += "x5c";
+  }
   std::string value;
   for (const std::string_view line : split(name, '\n')) {
     if (line.data() != name.data()) value += "\\n";

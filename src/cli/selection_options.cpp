@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 
+#include "queue/peek.h"
+
 namespace tq::cli {
 
 using queue::State;
@@ -48,6 +50,35 @@ void check_selection(const Grammar& grammar, const queue::Selection& selection) 
   }
   if (selection.tasks.size() > most_tasks) {
     throw Error(Fault::usage, "--task can be given at most ", most_tasks, " times");
+  }
+}
+
+void suggest_selection(redis::Client& client, const queue::Queue& queue,
+                       const queue::Selection& selection) {
+  if (selection.match.empty() && selection.tasks.empty()) return;
+  const std::string& text = selection.tasks.empty() ? selection.match : selection.tasks[0];
+  const bool has_escape = contains(text, "\\");
+  for (const State state : {State::failed, State::delayed, State::running, State::waiting}) {
+    if (state == selection.state && !has_escape) continue;
+    queue::Selection near{.state = state, .match = text.substr(0, text.find('\\'))};
+    if (!has_escape) near = {.state = state, .match = selection.match, .tasks = selection.tasks};
+    std::optional<std::string> advice;
+    peek(client, queue, near, [&](std::span<const queue::Record> records) {
+      for (const queue::Record& record : records) {
+        if (!selection.chooses(record.task) && selection.chooses(printable(record.task))) {
+          advice = cat("peek shows that task with escapes; in bash, choose it with --",
+                       name_of(state), " --task ", shell_word(record.task));
+        } else if (selection.chooses(record.task) && state != selection.state) {
+          advice =
+              cat("a task like that is ", name_of(state), "; choose it with --", name_of(state));
+        }
+        if (advice) return false;
+      }
+      return true;
+    });
+    if (!advice) continue;
+    say(*advice);
+    return;
   }
 }
 

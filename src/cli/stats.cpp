@@ -7,6 +7,7 @@
 #include "cli/dashboard.h"
 #include "cli/queue_names.h"
 #include "cli/report.h"
+#include "cli/slips.h"
 #include "cli/subcommand.h"
 #include "os/signals.h"
 
@@ -64,6 +65,9 @@ class Stats final : public Action {
       warn_of_eviction(client, policy);
       show_live(client, queues);
       return Exit::done;
+    }
+    if (waits || max_age_ || max_waiting_ || max_failed_ || grammar.given("--min-consumers")) {
+      refuse_slips(client, queues.named());
     }
     std::vector<Counts> rows = waits ? wait_for_the_end(queues) : queues.count();
     warn_of_eviction(client, policy);

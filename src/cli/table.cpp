@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <clocale>
 #include <cwchar>
 
 #include "base/text.h"
@@ -14,8 +13,7 @@ namespace {
 
 std::size_t width_of(char32_t code) {
   if (code < 0x80) return 1;
-  // Names are shown as UTF-8 whatever the user's locale is.
-  [[maybe_unused]] static const char* const locale = std::setlocale(LC_CTYPE, "C.UTF-8");
+  use_utf8_locale();
   const int width = wcwidth(static_cast<wchar_t>(code));
   return width < 0 ? 1 : static_cast<std::size_t>(width);
 }
