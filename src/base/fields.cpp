@@ -22,7 +22,7 @@ void refuse_if_quoted(std::string_view field, std::size_t number) {
   }
 }
 
-Fields parse_tsv(std::string_view line) {
+Fields parse_line(std::string_view line, FieldFormat format) {
   if (line.ends_with('\n')) line.remove_suffix(1);
   if (line.ends_with('\r')) line.remove_suffix(1);
   if (contains(line, "\n")) {
@@ -30,7 +30,7 @@ Fields parse_tsv(std::string_view line) {
   }
   Fields fields;
   for (const std::string_view field : split(line, '\t')) {
-    refuse_if_quoted(field, fields.size() + 1);
+    if (format == FieldFormat::tsv) refuse_if_quoted(field, fields.size() + 1);
     fields.emplace(cat(fields.size() + 1), field);
   }
   return fields;
@@ -104,7 +104,7 @@ class MemberCollector final : public nlohmann::json_sax<Json> {
 
 Fields parse_fields(std::string_view task, FieldFormat format) {
   if (task.starts_with(byte_order_mark)) task.remove_prefix(byte_order_mark.size());
-  if (format == FieldFormat::tsv) return parse_tsv(task);
+  if (format != FieldFormat::json) return parse_line(task, format);
   // The parser would take a NUL for the end of the text.
   if (task.find('\0') != std::string_view::npos) {
     throw Error(Fault::data, "the task is not valid JSON, as it contains a NUL");

@@ -7,7 +7,7 @@
 
 namespace tq {
 
-enum class FieldFormat { none, tsv, json };
+enum class FieldFormat { none, tsv, tabs, json };
 
 // Each field's text by its name. The fields of a line or an array are named 1, 2 and so on.
 using Fields = std::map<std::string, std::string, std::less<>>;

@@ -38,9 +38,10 @@ std::vector<std::uint64_t> parse_weights(std::string_view text) {
 
 FieldFormat parse_field_format(std::string_view name) {
   if (name == "tsv") return FieldFormat::tsv;
+  if (name == "tabs") return FieldFormat::tabs;
   if (name == "json") return FieldFormat::json;
   throw Error(
-      Fault::usage, "needs tsv or json, not ", show_word(name),
+      Fault::usage, "needs tsv, tabs or json, not ", show_word(name),
       name == "csv" ? "; turn CSV into JSON lines with mlr --icsv --ojsonl --infer-none cat" : "");
 }
 
@@ -56,10 +57,10 @@ class Watch final : public Action {
     grammar.timeout("-t,--timeout", plan.idle_timeout, "Stop after this long with nothing to do");
     grammar
         .value(
-            "--fields", "tsv|json",
+            "--fields", "tsv|tabs|json",
             [this](std::string_view name) { fields_ = parse_field_format(name); },
             "Give the task's fields as {1} or {name}")
-        .choices = {"tsv", "json"};
+        .choices = {"tsv", "tabs", "json"};
     grammar.flag("--no-replace", no_replace_, "Leave braces in the command alone");
     grammar.flag("--persistent", persistent_, "Keep the command running; send it tasks on stdin");
     grammar.heading("Failures");
