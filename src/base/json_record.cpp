@@ -134,8 +134,8 @@ class TaskFinder final : public nlohmann::json_sax<nlohmann::json> {
 
   [[nodiscard]] bool other() const {
     if (depth_ == 0) {
-      throw Error(Fault::data,
-                  "not a JSON object; to split an array into records, use jq -c '.[]'");
+      throw Error(Fault::data, "not a JSON object; ", how_to_split_array,
+                  R"(; and leave out --json unless each record has a "task")");
     }
     if (field_ != Field::other) {
       throw Error(Fault::data, "the task is not a string; convert it with jq -c '.task |= tojson'");
@@ -162,6 +162,11 @@ void append_json_field(std::string& out, std::string_view name, std::string_view
     append_base64(out, bytes);
   }
   out += '"';
+}
+
+bool is_line_of_array(std::string_view line) {
+  if (line.starts_with("[{")) return line.ends_with("},");
+  return line.starts_with('{') && (line.ends_with("},") || line.ends_with("}]"));
 }
 
 std::string_view parse_json_record(std::string_view line, std::string& scratch) {

@@ -113,10 +113,14 @@ std::optional<std::string_view> Splitter::task_in_line(std::string_view line) {
       throw Error(Fault::data, "line ", position_, ": ", error.what());
     }
   }
-  if (!gave_task_ && (content == "{" || content == "[")) {
-    throw Error(
-        Fault::data, "the input starts with a lone ", quote(content),
-        ", like JSON spread over lines; use --file - for one task, or jq -c for one a line");
+  if (gave_task_) return line;
+  if (content == "{") {
+    throw Error(Fault::data, "the input starts with a lone '{', like JSON spread over lines; ",
+                "use --file - for one task, or jq -c . for one a line");
+  }
+  if (content == "[" || (content.starts_with('[') && is_line_of_array(content))) {
+    throw Error(Fault::data, "the input starts like a JSON array spread over lines; ",
+                "use --file - for one task, or ", how_to_split_array);
   }
   return line;
 }
