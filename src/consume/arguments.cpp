@@ -5,6 +5,8 @@
 #include <span>
 #include <utility>
 
+#include "consume/code_guard.h"
+
 namespace tq::consume {
 namespace {
 
@@ -33,89 +35,42 @@ std::string_view folder_of(std::string_view path) {
   return slash == npos ? "." : without_final_slashes(path.substr(0, slash + 1));
 }
 
-// Where a task would be code ---------------------------------------------------------------------
+// Advice -----------------------------------------------------------------------------------------
 
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> names) {
-  // A version at the end does not count, as in python3.11.
-  word = base_name(word);
-  return std::ranges::find(names, word.substr(0, word.find_last_not_of("0123456789.") + 1)) !=
-         names.end();
-}
-
-// These take an operand before their -c, as in `su web -c`.
-bool wraps_shell(std::string_view word) {
-  return is_one_of(word, {"su", "runuser", "flock", "script"});
-}
-
-bool is_shell(std::string_view word) {
-  return is_one_of(word, {"sh", "bash", "rbash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh",
-                          "fish"}) ||
-         wraps_shell(word);
-}
-
-bool is_interpreter(std::string_view word) {
-  return is_shell(word) ||
-         is_one_of(word, {"perl", "python", "pypy", "ruby", "node", "nodejs", "php", "lua"});
-}
-
-// True for -c and -e, also among other letters as in -xc or -ne, and for their long forms.
-bool introduces_code(std::string_view program, std::string_view option) {
-  if (!option.starts_with('-')) return false;
-  if (option.starts_with("--")) {
-    return is_one_of(take_until(option, '='),
-                     {"--eval", "--print", "--command", "--session-command"});
-  }
-  if (is_shell(program) || is_one_of(program, {"python", "pypy"})) return contains(option, "c");
-  if (is_one_of(program, {"perl"}) && option.starts_with("-M")) return true;
-  return option.find_first_of(is_one_of(program, {"node", "nodejs"}) ? "ep"
-                              : is_one_of(program, {"php"})          ? "r"
-                                                                     : "eE") != npos;
-}
-
-// True if the last word is code for the interpreter that the first word names.
-bool is_code(std::span<const std::string> words) {
-  const std::string& program = words.front();
-  // In `python3 train.py -c x` and `python3 -m train -c x`, the options are the script's own.
-  const bool names_script = words[1].find_first_of("-+") != 0 ||
-                            (words[1] == "-m" && is_one_of(program, {"python", "pypy"}));
-  if (names_script && !wraps_shell(program)) return false;
-  bool is_code_next = false;
-  for (std::size_t i = 1; i < words.size(); ++i) {
-    const std::string_view word = words[i];
-    const bool is_option = word.starts_with('-') || word.starts_with('+');
-    const bool is_introducer = introduces_code(program, word.substr(0, word.find('{')));
-    if (i + 1 == words.size()) return is_code_next || is_introducer;
-    const std::string_view before = words[i - 1];
-    const bool is_option_value = is_shell(program) &&
-                                 (before.starts_with('-') || before.starts_with('+')) &&
-                                 (before.ends_with('o') || before.ends_with('O'));
-    // After a shell's script, or python's, the words are the script's own arguments.
-    if (!is_option && !is_option_value && is_code_next &&
-        (is_shell(program) || is_one_of(program, {"python", "pypy"}))) {
-      return false;
-    }
-    is_code_next = is_introducer || (is_code_next && (is_option || is_option_value));
-  }
-  return false;
-}
-
-// Says why the last word, which has a placeholder, could make a task run as code.
-std::optional<std::string> danger_in(std::span<const std::string> words, bool is_whole_word,
-                                     std::string_view own_text) {
-  if (words.size() == 1) return "it is the program's name";
-  if (is_whole_word) return std::nullopt;
-  for (std::size_t i = 0; i + 1 < words.size(); ++i) {
-    if (is_one_of(words[i], {"ssh", "sed", "gsed", "awk", "gawk", "mawk", "nawk"})) {
-      return cat(base_name(words[i]), " can run its arguments");
-    }
-    if (is_interpreter(words[i]) && is_code(words.subspan(i))) {
-      return cat("it is code for ", base_name(words[i]));
+// GNU parallel fills in {1} and {#}, so whoever writes them where a placeholder may stand expects
+// a value. After $, ] or ) they belong to a shell or to a regular expression.
+void refuse_unfilled(std::span<const std::string> words, FieldFormat format) {
+  const std::string& word = words.back();
+  for (const std::string_view braces : {"{1}", "{1.}", "{1/}", "{1//}", "{1/.}", "{#}"}) {
+    const bool is_counter = braces == "{#}";
+    if (format == FieldFormat::json || (format != FieldFormat::none && !is_counter)) continue;
+    for (std::size_t at = word.find(braces); at != npos; at = word.find(braces, at + 1)) {
+      if (at > 0 && contains("$])", word.substr(at - 1, 1))) continue;
+      if (danger_in(words, {word.substr(0, at), cat(braces), word.substr(at + braces.size())})) {
+        continue;
+      }
+      throw Error(Fault::usage, braces, " in word ", words.size(),
+                  " of the command would be the same for every task; ",
+                  is_counter ? "number the lines with nl -ba -w1 before you push them, and write "
+                               "{1} with --fields tsv"
+                             : "add --fields tsv or --fields json to fill it in",
+                  format == FieldFormat::none ? ", or add --no-replace to keep the braces" : "");
     }
   }
-  if (own_text.find_first_of(" \t\n\r\v\f'\"`$;|<>()") != npos) {
-    return "it looks like code for a shell";
-  }
-  return std::nullopt;
+}
+
+// Neither -- nor ./ suits a value such as -1, so the advice depends on the word before it.
+Error starts_with_dash(std::span<const std::string> arguments, std::string_view placeholder) {
+  const std::string& before = arguments[arguments.size() - 2];
+  const bool is_long = before.starts_with("--") && !contains(before, "=");
+  const bool is_short = before.starts_with('-') && before.size() == 2;
+  return Error(Fault::data, "word ", arguments.size(),
+               " of the command starts with a dash, and would be read as an option; ",
+               is_long || is_short ? cat("if it is an option's value, write ", before,
+                                         is_long ? "=" : "", placeholder, "; ")
+                                   : "",
+               "put ./ before a file's name, or pass any value through a shell, as in ",
+               R"(sh -c 'PROGRAM "$1"' -- )", placeholder);
 }
 
 }  // namespace
@@ -127,21 +82,28 @@ Error too_long_for_argument() {
 Arguments::Arguments(const std::vector<std::string>& words, Braces braces, FieldFormat fields)
     : format_(fields) {
   for (std::size_t i = 0; i < words.size(); ++i) {
-    const Word& word =
-        words_.emplace_back(braces == Braces::kept ? Word{{words[i]}} : parse(words[i]));
-    std::string own_text;
-    std::string placeholder;
-    for (const Piece& piece : word) {
-      (piece.placeholder ? placeholder = piece.text : own_text += piece.text);
+    if (braces == Braces::kept) {
+      words_.push_back({{words[i]}});
+      continue;
     }
-    if (placeholder.empty()) continue;
+    const auto words_so_far = std::span(words).first(i + 1);
+    refuse_unfilled(words_so_far, format_);
+    CutWord cut;
+    for (const Piece& piece : words_.emplace_back(parse(words[i]))) {
+      if (!piece.placeholder) {
+        (cut.placeholder.empty() ? cut.before : cut.after) += piece.text;
+        continue;
+      }
+      if (cut.placeholder.empty()) cut.placeholder = piece.text;
+      if (!piece.placeholder->field.empty()) names_.used.insert(piece.placeholder->field);
+    }
+    if (cut.placeholder.empty()) continue;
     has_placeholders_ = true;
-    if (const auto danger = danger_in(std::span(words).first(i + 1), word.size() == 1, own_text)) {
+    if (const auto danger = danger_in(words_so_far, cut)) {
       // The word is not quoted, as it may have a secret, such as a header with a token.
       throw Error(Fault::usage, "a task could run as code in word ", i + 1,
-                  " of the command, because ", *danger,
-                  "; let a shell build the text, as in sh -c 'echo \"copy of $1\"' sh ",
-                  placeholder, ", or add --no-replace to keep the braces");
+                  " of the command, because ", danger->cause, "; ", danger->advice,
+                  format_ == FieldFormat::none ? "; or add --no-replace to keep the braces" : "");
     }
   }
 }
@@ -155,7 +117,7 @@ Arguments::Word Arguments::parse(std::string_view word) {
     const std::size_t open = word.rfind('{', close);
     const std::string_view name = word.substr(open + 1, close - open - 1);
     std::optional<Placeholder> placeholder = open == npos ? std::nullopt : placeholder_for(name);
-    if (open != npos && !placeholder) other_braces_.emplace_back(name);
+    if (open != npos && !placeholder) names_.unusable.emplace(name);
     // In ${HOME}, the braces are the shell's.
     if (!placeholder || (open > 0 && word[open - 1] == '$' && !placeholder->field.empty())) {
       ++close;
@@ -184,18 +146,8 @@ std::optional<Arguments::Placeholder> Arguments::placeholder_for(std::string_vie
 }
 
 std::string_view Arguments::value_of(const Placeholder& placeholder, std::string_view task,
-                                     const Fields& fields) const {
-  std::string_view path = task;
-  if (!placeholder.field.empty()) {
-    const auto field = fields.find(placeholder.field);
-    if (field == fields.end()) {
-      throw Error(Fault::data, "the task has no field ", quote(placeholder.field),
-                  format_ == FieldFormat::tsv
-                      ? cat(", as its tabs separate ", counted(fields.size(), "field"))
-                      : "");
-    }
-    path = field->second;
-  }
+                                     const Fields& fields) {
+  const std::string_view path = placeholder.field.empty() ? task : fields.at(placeholder.field);
   switch (placeholder.cut) {
     case Cut::no_extension: return without_extension(path);
     case Cut::base_name: return base_name(without_final_slashes(path));
@@ -208,13 +160,8 @@ std::string_view Arguments::value_of(const Placeholder& placeholder, std::string
 }
 
 std::vector<std::string> Arguments::expand(std::string_view task) const {
-  const Fields fields = format_ == FieldFormat::none ? Fields() : parse_fields(task, format_);
-  // Replacing these would let a task decide which parts of a script are placeholders.
-  for (const std::string& name : other_braces_) {
-    if (!fields.contains(name)) continue;
-    throw Error(Fault::data, "the field ", quote(name),
-                " cannot be a placeholder, because its name looks like code; rename it");
-  }
+  const Fields fields =
+      format_ == FieldFormat::none ? Fields() : parse_fields(task, format_, names_);
   std::vector<std::string> arguments;
   bool is_after_dashes = false;
   for (const Word& word : words_) {
@@ -233,9 +180,7 @@ std::vector<std::string> Arguments::expand(std::string_view task) const {
     const bool is_literal = word.size() == 1 && !word[0].placeholder;
     const bool is_bare_task = word.size() == 1 && word[0].text == "{}";
     if (argument.starts_with('-') && word[0].placeholder && !is_bare_task && !is_after_dashes) {
-      throw Error(Fault::data, "word ", arguments.size(), " of the command starts with a dash, and",
-                  " would be read as an option; put -- or ./ before the placeholder, as in sh -c "
-                  "SCRIPT -- {1}");
+      throw starts_with_dash(arguments, word[0].text);
     }
     is_after_dashes = is_after_dashes || (is_literal && argument == "--");
   }

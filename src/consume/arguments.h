@@ -21,7 +21,8 @@ enum class Braces { replaced, kept };
 
 class Arguments {
  public:
-  // Throws Fault::usage if a placeholder stands where a task could run as code.
+  // Throws Fault::usage if a placeholder stands where a task could run as code, or if
+  // nothing would fill it in.
   Arguments(const std::vector<std::string>& words, Braces braces,
             FieldFormat fields = FieldFormat::none);
 
@@ -46,12 +47,12 @@ class Arguments {
 
   [[nodiscard]] Word parse(std::string_view word);
   [[nodiscard]] std::optional<Placeholder> placeholder_for(std::string_view name) const;
-  [[nodiscard]] std::string_view value_of(const Placeholder& placeholder, std::string_view task,
-                                          const Fields& fields) const;
+  [[nodiscard]] static std::string_view value_of(const Placeholder& placeholder,
+                                                 std::string_view task, const Fields& fields);
 
   FieldFormat format_;
   std::vector<Word> words_;
-  std::vector<std::string> other_braces_;  // What stands in the braces that are left alone.
+  FieldNames names_;
   bool has_placeholders_ = false;
 };
 

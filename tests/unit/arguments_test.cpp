@@ -49,7 +49,25 @@ TEST(Placeholders, AreRefusedWhereATaskWouldBeCode) {
                                   {"echo", "{}>x"},
                                   {"ssh", "host", "cat/{}"},
                                   {"sed", "s/NAME/{}/"},
-                                  {"sudo", "/bin/awk", "-v", "x={}"},
+                                  {"sudo", "/bin/awk", "-v", "x=1", "/{}/"},
+                                  {"awk", "-F", ":", "/{}/"},
+                                  {"gawk", "-i", "inplace", "/{}/"},
+                                  {"gawk", "-f", "a", "--source=/{}/"},
+                                  {"sed", "-i", "", "s/a/{}/"},
+                                  {"sed", "-i.self", "s/a/{}/"},
+                                  {"sed", "-l", "5", "--", "s/a/{}/"},
+                                  {"sed", "-e", "p", "-ne", "s/a/{}/"},
+                                  {"sed", "-e", "p", "file", "--expr", "s/a/{}/"},
+                                  {"sed", "-es/a/{}/"},
+                                  {"sed", "-n{}"},
+                                  {"ssh", "host", "sed", "p", "in/{}"},
+                                  {"env", "-S", "x{}"},
+                                  {"env", "-u", "A", "-iSx{}"},
+                                  {"env", "--split-string=x{}"},
+                                  {"env", "-S", "sh -c", "x{}"},
+                                  {"fish", "-C", "x{}"},
+                                  {"fish", "-C", "a", "-c", "x{}"},
+                                  {"fish", "--init-command=x{}"},
                                   {"sh", "-c", "x{}"},
                                   {"bash", "-o", "pipefail", "-xc", "--", "x{}"},
                                   {"bash", "-c", "-o", "errexit", "x{}"},
@@ -75,9 +93,45 @@ TEST(Placeholders, AreRefusedWhereATaskWouldBeCode) {
                                 {"bash", "run.sh", "-c", "conf/{}"},
                                 {"ssh", "{}", "uptime"},
                                 {"awk", "{print}", "{}"},
+                                {"awk", "-F:", "{print}", "in/{}"},
+                                {"awk", "-v", "x={}"},
+                                {"awk", "-f", "a.awk", "in/{}"},
+                                {"sed", "-i", "s/a/b/", "in/{}"},
+                                {"sed", "-ne", "p", "in/{}"},
+                                {"sed", "--expression=p", "in/{}"},
+                                {"env", "A={}", "sort", "-S", "1G", "in/{}"},
+                                {"fish", "-c", "echo $argv", "in/{}"},
+                                {"bash", "-C", "in/{}"},
                                 {"gcc", "-c", "src/{}"}};
   for (const Words& words : safe) {
     EXPECT_NO_THROW(Arguments(words, Braces::replaced)) << words.back();
+  }
+}
+
+TEST(Placeholders, MayFollowWhiteSpaceOnlyInTheNameOfAFolder) {
+  const Scratch scratch;
+  const std::string folder = scratch.path() / "my out";
+  EXPECT_THROW(expand({"touch", folder + "/{}"}, "a"), Error);
+  std::filesystem::create_directory(folder);
+  EXPECT_EQ(expand({"touch", folder + "/new/{}", "--to=" + folder + "/{}"}, "a"),
+            (Words{"touch", folder + "/new/a", "--to=" + folder + "/a"}));
+  for (const std::string& word : {folder + "{}", folder + "/a {}", folder + "/{} b",
+                                  folder + "/{};", "x y=" + folder + "/{}"}) {
+    EXPECT_THROW(expand({"touch", word}, "a"), Error) << word;
+  }
+  EXPECT_THROW(expand({"sh", "-c", folder + "/{}"}, "a"), Error);
+}
+
+TEST(Placeholders, ThatNothingFillsInAreRefused) {
+  for (const char* word : {"{1}", "run_{1}_{2}.txt", "{1/.}.gz", "{#}", "{.}_{#}", "[a]{1}{1}"}) {
+    EXPECT_THROW(expand({"touch", word}, "a"), Error) << word;
+    EXPECT_EQ(Arguments({"touch", word}, Braces::kept).expand("a").back(), word);
+  }
+  EXPECT_THROW(expand({"touch", "{1}_{#}"}, "a", FieldFormat::tsv), Error);
+  for (const Words& words : std::vector<Words>{{"grep", "[0-9]{1}", "(a){1}", "a{4}", "{12}"},
+                                               {"echo", "${1}", "${#}", "a {1}"},
+                                               {"sed", "-E", "s/a{1}/b/"}}) {
+    EXPECT_EQ(expand(words, "a"), words);
   }
 }
 
@@ -129,6 +183,40 @@ TEST(Placeholders, NeverChangeTheNumberOfArgumentsOrRunATask) {
   EXPECT_FALSE(std::filesystem::exists(trap));
 }
 
+TEST(Fields, ThatMayBeEscapedOrQuotedFailOnlyIfTheyAreUsed) {
+  for (const char* field : {R"(D:\\scans)", R"(a\tb)", R"(a\n)", R"(\r)", R"(\N)", R"("a")"}) {
+    const std::string task = cat(field, "\tb");
+    EXPECT_THROW(expand({"x", "{1}"}, task, FieldFormat::tsv), Error) << field;
+    EXPECT_EQ(expand({"x", "{2}"}, task, FieldFormat::tsv).back(), "b");
+    EXPECT_EQ(expand({"x", "{1}"}, task, FieldFormat::tabs).back(), field);
+  }
+  EXPECT_EQ(expand({"x", "{1}"}, R"(D:\scans\)", FieldFormat::tsv).back(), R"(D:\scans\)");
+  // The tab in the quoted cell makes the second cell the third field.
+  EXPECT_THROW(expand({"x", "{3}"}, "\"a\tb\"\tc\td", FieldFormat::tsv), Error);
+}
+
+TEST(Fields, BetweenTabsAreExactOrRefused) {
+  const Words pieces{"a", "\\", "t", "\"", " ", "é", "\t", "\t"};
+  Random random(2);
+  std::size_t accepted = 0;
+  for (int i = 0; i < 5000; ++i) {
+    const std::string task = random.joined(pieces, 8);
+    const std::vector<std::string_view> all = split(task, '\t');
+    const std::size_t index = random.below(all.size());
+    const std::string name = cat(index + 1);
+    const Fields expected{{name, cat(all[index])}};
+    ASSERT_EQ(parse_fields(task, FieldFormat::tabs, {.used = {name}}), expected);
+    ASSERT_THROW(parse_fields(task, FieldFormat::tabs, {.used = {cat(all.size() + 1)}}), Error);
+    try {
+      ASSERT_EQ(parse_fields(task, FieldFormat::tsv, {.used = {name}}), expected);
+      ++accepted;
+    } catch (const Error&) {
+      ASSERT_NE(task.find_first_of("\\\""), std::string::npos) << task;
+    }
+  }
+  EXPECT_GT(accepted, 3000U);
+}
+
 TEST(Fields, KeepNumbersAsTheyWereWritten) {
   const std::string task =
       R"( {"id": 123456789012345678901234, "price": 1.10, "zero": -0, "First name": "Zo\u00eb", "none": null,
@@ -154,17 +242,19 @@ TEST(Fields, WhoseNamesLookLikeCodeFailTheirTaskIfTheCommandNamesThem) {
 }
 
 TEST(Fields, AgreeWithTheJsonLibraryOnAnyValue) {
-  const Words pieces{"[",  "]",      "{",     "}",    ",", "\"k\":", "\"j\":", "1",
-                     "-2", "\"s:\"", "\"[\"", "null", " ", "[1]",    "{}"};
+  const Words pieces{"[",      "]",     "{",    "}",  ",",   "\"k\":", "\"j\":",  "1",     "-2",
+                     "\"s:\"", "\"[\"", "null", "\t", "[1]", "{}",     R"("\"")", "\"\t\""};
   Random random(1);
+  const FieldNames first{.used = {"1"}};
   std::size_t valid = 0;
   for (int i = 0; i < 30000; ++i) {
     const std::string task = "[[" + random.joined(pieces, 6) + "]]";
     const nlohmann::json parsed = nlohmann::json::parse(task, nullptr, false);
     if (parsed.is_discarded()) {
-      ASSERT_THROW(parse_fields(task, FieldFormat::json), Error) << task;
+      ASSERT_THROW(parse_fields(task, FieldFormat::json, first), Error) << task;
     } else {
-      ASSERT_EQ(nlohmann::json::parse(parse_fields(task, FieldFormat::json).at("1")), parsed[0])
+      ASSERT_EQ(nlohmann::json::parse(parse_fields(task, FieldFormat::json, first).at("1")),
+                parsed[0])
           << task;
       ++valid;
     }
