@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "cli/confirmation.h"
 #include "cli/progress.h"
 #include "cli/queue_names.h"
 #include "cli/selection_options.h"
@@ -120,11 +121,8 @@ class Purge final : public Action {
 
  private:
   [[nodiscard]] bool is_confirmed(const queue::Queue& queue) const {
-    os::write_all(STDERR_FILENO, cat("Delete ", tasks_in(selection_.limit, selection_.state),
-                                     " from ", quote(queue.name()), "? [y/N] "));
-    const os::Fd terminal(dup(STDIN_FILENO));
-    const std::string_view answer = os::read_available(terminal);
-    return answer == "y\n" || answer == "Y\n" || answer == "yes\n";
+    return confirm(cat("Delete ", tasks_in(selection_.limit, selection_.state), " from ",
+                       quote(queue.name()), "?"));
   }
 
   queue::Selection selection_;
