@@ -20,12 +20,13 @@ class Backoff {
  public:
   Backoff(Duration first, Duration longest) : first_(first), longest_(longest) {}
 
-  // The pause that follows this many earlier ones. Up to a quarter is added at random.
+  // The pause that follows this many earlier ones. Up to a quarter is added at random, even to the
+  // longest pause.
   [[nodiscard]] Duration after(std::uint64_t earlier) const {
     Duration pause = first_;
     for (; earlier > 0 && pause > 0s && pause < longest_; --earlier) pause *= 2;
-    return std::min(pause + std::chrono::duration_cast<Duration>(pause / 4 * random_fraction()),
-                    longest_);
+    pause = std::min(pause, longest_);
+    return pause + std::chrono::duration_cast<Duration>(pause / 4 * random_fraction());
   }
 
   Duration next() { return after(taken_++); }
