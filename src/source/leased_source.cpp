@@ -367,6 +367,7 @@ Status LeasedSource::status() const {
     const bool is_released = terms_.role == Role::releaser && readiness_.is_released(&queue);
     status.is_empty = status.is_empty && is_well && (is_released || readiness_.is_empty(&queue));
     status.is_drained = status.is_drained && (is_released || readiness_.is_drained(&queue));
+    status.has_paused_tasks = status.has_paused_tasks || readiness_.has_paused_tasks(&queue);
     is_busy = is_busy ||
               (is_well && (readiness_.is_parked(&queue) || readiness_.has_unchecked_inbox(&queue)));
   }

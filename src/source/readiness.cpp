@@ -154,6 +154,11 @@ bool Readiness::is_released(const Queue* queue) const {
 
 bool Readiness::is_paused(const Queue* queue) const { return of(queue).state == State::paused; }
 
+bool Readiness::has_paused_tasks(const Queue* queue) const {
+  const Knowledge& known = of(queue);
+  return is_paused(queue) && (known.waiting > 0 || known.has_retry || known.has_expired_lease);
+}
+
 void Readiness::listen(bool wants_tasks) {
   // In an outage, the server may have room only for the main connection.
   const bool has_well_queue =

@@ -59,6 +59,7 @@ class Readiness {
   }
   [[nodiscard]] bool is_recovering(const Queue* queue) const { return of(queue).has_expired_lease; }
   [[nodiscard]] bool is_paused(const Queue* queue) const;
+  [[nodiscard]] bool has_paused_tasks(const Queue* queue) const;
 
   // Arranges to be woken by news of any queue, and, if `wants_tasks`, by a push to an empty one.
   void listen(bool wants_tasks);
