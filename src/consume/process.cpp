@@ -1,5 +1,8 @@
 #include "consume/process.h"
 
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
 #include <cerrno>
 
 namespace tq::consume {
@@ -24,6 +27,14 @@ bool needs_stdout_relay(const JobRules& rules) {
          (rules.shows_progress && isatty(STDOUT_FILENO) == 1);
 }
 
+bool is_file_on_full_disk(int fd) {
+  struct stat file {};
+  struct statvfs disk {};
+  if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || fstatvfs(fd, &disk) != 0) return false;
+  // A file system with no fixed size reports no blocks at all. Only root may use the reserved ones.
+  return disk.f_blocks > 0 && (geteuid() == 0 ? disk.f_bfree : disk.f_bavail) == 0;
+}
+
 }  // namespace
 
 JobContext::JobContext(JobRules job_rules, Console& job_console, SinkEvents& sink_events)
@@ -38,6 +49,13 @@ bool JobContext::check_reader() {
   const bool may_be_gone = has_reader || (has_terminal && is_winding_down);
   if (may_be_gone && os::wait_for(STDOUT_FILENO, 0, Time{})) events.is_reader_gone = true;
   return events.is_reader_gone;
+}
+
+bool JobContext::check_disk() {
+  if (relays_stdout || !is_file_on_full_disk(STDOUT_FILENO)) return false;
+  events.error.emplace(Fault::data,
+                       "cannot write the output: its disk is full; its tasks are still queued");
+  return true;
 }
 
 void JobContext::note_failed_start() {
@@ -83,7 +101,7 @@ bool Process::start(os::Launch launch, std::string_view task) {
   stage_ = Stage::running;
   stop_reason_ = StopReason::none;
   has_lost_output_ = false;
-  deadline_ = next_stage_ = never;
+  deadline_ = never;
   judge_at_ = Time{};
   return true;
 }
@@ -92,14 +110,22 @@ void Process::stop(StopReason reason) {
   if (!is_running()) return;
   if (stop_reason_ == StopReason::none) stop_reason_ = reason;
   deadline_ = never;
-  if (stage_ == Stage::flushing) next_stage_ = now();
-  if (stage_ != Stage::running) return;
+  const Duration time_until_kill = reason == StopReason::timed_out
+                                       ? context_.rules.grace_after_timeout.value_or(time_to_die)
+                                       : time_to_die;
+  if (stage_ == Stage::running) terminate_group(time_until_kill);
+  // A long grace after a timeout must not hold up a shutdown or a cancellation.
+  if (stage_ == Stage::terminated) kill_at_ = std::min(kill_at_, now() + time_until_kill);
+  if (stage_ == Stage::flushing) flush_until_ = now();
+}
+
+void Process::terminate_group(Duration time_until_kill) {
   // A stopped process would not act on SIGTERM.
   if (context_.children.signal_group(slot_, SIGTERM)) {
     static_cast<void>(context_.children.signal_group(slot_, SIGCONT));
   }
   stage_ = Stage::terminated;
-  next_stage_ = now() + time_to_die;
+  kill_at_ = now() + time_until_kill;
 }
 
 void Process::set_deadline(Time deadline, StopReason reason) {
@@ -111,8 +137,12 @@ void Process::set_deadline(Time deadline, StopReason reason) {
 void Process::wait_on(os::Wait& wait) const {
   for (const Relay& relay : relays_) relay.wait_on(wait);
   if (!is_running()) return;
-  wait.until(next_stage_);
-  if (stage_ == Stage::flushing) return;
+  if (stage_ == Stage::flushing) {
+    wait.until(flush_until_);
+    return;
+  }
+  if (stage_ == Stage::terminated) wait.until(kill_at_);
+  if (stage_ == Stage::killed) wait.until(give_up_at_);
   if (deadline_ != never) wait.until(std::min(deadline_, checked_at_ + between_deadline_checks));
   if (context_.children.status(slot_)) wait.until(now() + between_looks_at_group);
   if (context_.children.wants_terminal(slot_)) wait.until(now() + between_looks_at_group);
@@ -132,13 +162,14 @@ std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
     for_each_relay(&Relay::finish);
     stage_ = Stage::flushing;
     // A persistent command's answers count only with their output, even if it had to be stopped.
-    next_stage_ = now() + (context_.rules.is_persistent ? time_to_flush : 0s);
-    if (stop_reason_ == StopReason::none) next_stage_ = never;
+    flush_until_ = now() + (context_.rules.is_persistent ? time_to_flush : 0s);
+    if (stop_reason_ == StopReason::none) flush_until_ = never;
   }
-  if (!is_output_written() && now() < next_stage_) return std::nullopt;
+  if (!is_output_written() && now() < flush_until_) return std::nullopt;
   CommandEnd end{*context_.children.status(slot_), stop_reason_,
                  context_.rules.task_timeout.value_or(0s), context_.is_winding_down};
-  end.is_output_lost = is_output_lost();
+  const bool has_failed_by_itself = end.status.code != 0 && stop_reason_ == StopReason::none;
+  end.is_output_lost = is_output_lost() || (has_failed_by_itself && context_.check_disk());
   end.is_reader_gone = end.status.code != 0 && context_.check_reader();
   end.stderr_tail = relays_.back().take_tail();
   if (context_.rules.groups_output || context_.rules.tags_output) leave_output();
@@ -151,11 +182,12 @@ bool Process::has_ended() {
   if (!status) return false;
   if (stage_ == Stage::running && was_terminated(*status)) {
     judge_at_ = now() + signal_spread;
-    stop(StopReason::none);
+    deadline_ = never;
+    terminate_group(time_to_die);
   }
   if (stage_ == Stage::running) return true;
   if (now() < judge_at_ && !context_.is_winding_down) return false;
-  return next_stage_ == never || !context_.children.signal_group(slot_, 0);
+  return stage_ == Stage::given_up || !context_.children.signal_group(slot_, 0);
 }
 
 void Process::offer_terminal() {
@@ -174,10 +206,12 @@ void Process::check_clocks() {
     if (gap > 2 * between_deadline_checks) deadline_ += gap - between_deadline_checks;
     if (now() >= deadline_) stop(deadline_reason_);
   }
-  if (next_stage_ == never || now() < next_stage_) return;
-  static_cast<void>(context_.children.signal_group(slot_, SIGKILL));
-  // A process that even SIGKILL does not end is left behind.
-  next_stage_ = std::exchange(stage_, Stage::killed) == Stage::killed ? never : now() + time_to_die;
+  if (stage_ == Stage::terminated && now() >= kill_at_) {
+    static_cast<void>(context_.children.signal_group(slot_, SIGKILL));
+    stage_ = Stage::killed;
+    give_up_at_ = now() + time_to_die;
+  }
+  if (stage_ == Stage::killed && now() >= give_up_at_) stage_ = Stage::given_up;
 }
 
 void Process::drain_output() { for_each_relay(&Relay::drain); }

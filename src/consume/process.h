@@ -17,6 +17,7 @@ struct JobRules {
   Program program;
   std::size_t jobs = 1;
   std::optional<Duration> task_timeout{};
+  std::optional<Duration> grace_after_timeout{};  // Replaces the usual time until SIGKILL.
   bool is_persistent = false;
   Format format{};        // How a persistent command gets its tasks.
   std::size_t batch = 1;  // How many it gets at once.
@@ -31,6 +32,10 @@ struct JobContext {
 
   // Sets events.is_reader_gone if nobody reads stdout any more, and returns it.
   bool check_reader();
+
+  // Sets events.error if the commands write straight to a file on a full disk, and returns whether
+  // they do. A failure is then probably not the task's fault.
+  bool check_disk();
 
   // Deals with a start that failed with the current errno.
   void note_failed_start();
@@ -83,11 +88,13 @@ class Process {
   enum class Stage {
     down,
     running,
-    terminated,  // It has had SIGTERM.
-    killed,      // It has had SIGKILL.
-    flushing,    // It has ended, and its output is being written.
+    terminated,  // Its group has had SIGTERM, and has until kill_at_ to end.
+    killed,      // Its group has had SIGKILL, and has until give_up_at_ to end.
+    given_up,    // Members of its group that even SIGKILL did not end are left behind.
+    flushing,    // It has ended, and its output has until flush_until_ to be written.
   };
 
+  void terminate_group(Duration time_until_kill);
   void offer_terminal();
   void check_clocks();
   [[nodiscard]] bool has_ended();
@@ -104,7 +111,9 @@ class Process {
   Time deadline_ = never;
   StopReason deadline_reason_ = StopReason::none;
   Time checked_at_;
-  Time next_stage_ = never;
+  Time kill_at_;
+  Time give_up_at_;
+  Time flush_until_;
   Time judge_at_{};
 };
 

@@ -238,8 +238,8 @@ class WorkerJob final : public Job {
   void report_batch() {
     source::Settlement& settlement = result_.settlement;
     if (process_.is_output_lost()) disbelieve_answers();
-    // As for a command, no failure counts once nobody reads the output.
-    if (!settlement.failures.empty() && context_.check_reader()) {
+    // As for a command, no failure counts once nobody reads the output or its disk is full.
+    if (!settlement.failures.empty() && (context_.check_reader() || context_.check_disk())) {
       settlement.handled = settlement.failures.front().index;
       settlement.failures.clear();
     }
