@@ -6,7 +6,7 @@ namespace tq::cli {
 
 void ConsumerOptions::declare_safety(Grammar& grammar) {
   grammar.heading("Crashes and signals");
-  grammar.duration("--grace", plan.grace, "On a signal, wait this long for tasks (25s)");
+  grammar.duration("--grace", plan.grace, "On a signal, wait this long (25s; Ctrl-C: no limit)");
   grammar.duration("--lease", terms.lease, "How soon a dead consumer's tasks return (15s)", 200ms);
   grammar.flag("--at-most-once", at_most_once, "Never repeat a task; a crash may lose one");
 }
@@ -49,9 +49,8 @@ ConsumerOptions::Totals ConsumerOptions::consume(redis::Client& client, const qu
     source = std::make_unique<source::LeasedSource>(client, queues, std::move(turns), terms,
                                                     rides_out_outages);
   }
-  const std::optional<int> signal =
-      consume::run(client, *source, *sink, console, run_journal, plan);
-  return {run_journal.done(), run_journal.failed(), signal};
+  const consume::Ending ending = consume::run(client, *source, *sink, console, run_journal, plan);
+  return {run_journal.done(), run_journal.failed(), ending};
 }
 
 }  // namespace tq::cli

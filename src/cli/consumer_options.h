@@ -16,7 +16,7 @@ struct ConsumerOptions {
   struct Totals {
     std::uint64_t done;
     std::uint64_t failed;
-    std::optional<int> signal;  // The one that stopped the consumer.
+    consume::Ending ending;
   };
 
   void declare_safety(Grammar& grammar);

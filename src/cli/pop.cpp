@@ -1,4 +1,6 @@
 // tq pop: prints what is waiting, and leaves.
+#include <unistd.h>
+
 #include "cli/consumer_options.h"
 #include "cli/queue_names.h"
 #include "consume/stream_sink.h"
@@ -40,15 +42,20 @@ class Pop final : public Action {
       check_on_server(client, queues);
       check_commands();
     }
-    // Some parents wait for the exit before they read.
-    const auto reader_patience = format.alone ? std::optional<Duration>(1s) : std::nullopt;
+    // Some parents wait for the exit before they read. But PID 1 can leave no process behind to
+    // hold the task, because the kernel kills all the others when it exits.
+    const auto reader_patience =
+        format.alone && getpid() != 1 ? std::optional<Duration>(1s) : std::nullopt;
     const ConsumerOptions::Totals totals =
         options_.consume(client, queues, [&](consume::Console& console) {
           return std::make_unique<consume::StreamSink>(
               console,
               consume::StreamRules{format, std::nullopt, reader_patience, options_.at_most_once});
         });
-    if (totals.signal) os::die_of(*totals.signal);
+    if (totals.ending.signal) os::die_of(*totals.ending.signal);
+    if (grammar.given("--all") && totals.ending.work == consume::Ending::Work::left_paused) {
+      return Exit::no;
+    }
     if (totals.done > 0) return Exit::done;
     explain_nothing_found(client, queues, queue::State::waiting);
     return Exit::no;

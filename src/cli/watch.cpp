@@ -3,15 +3,18 @@
 
 #include <csignal>
 
+#include "cli/confirmation.h"
 #include "cli/consumer_options.h"
 #include "cli/queue_names.h"
 #include "consume/job.h"
 #include "consume/stream_sink.h"
+#include "queue/counts.h"
 
 namespace tq::cli {
 namespace {
 
 using consume::Plan;
+using Work = consume::Ending::Work;
 using Role = source::LeaseTerms::Role;
 
 // The time between starts for "100/s".
@@ -43,6 +46,22 @@ FieldFormat parse_field_format(std::string_view name) {
   throw Error(
       Fault::usage, "needs tsv, tabs or json, not ", show_word(name),
       name == "csv" ? "; turn CSV into JSON lines with mlr --icsv --ojsonl --infer-none cat" : "");
+}
+
+// Somebody who types `tq watch q` may only mean to look, and would empty the queue.
+bool may_print_tasks(redis::Client& client, const queue::Queues& queues) {
+  if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) return true;
+  std::vector<std::string> names;
+  for (const queue::Queue& queue : queues) names.push_back(queue.name());
+  std::uint64_t waiting = 0;
+  bool is_known = true;  // A user who may take tasks may not be allowed to count them.
+  for (const queue::Counts& counts : queue::count_tasks(client, names)) {
+    waiting += counts.waiting;
+    is_known = is_known && !counts.error;
+  }
+  if (is_known && waiting == 0) return true;
+  return confirm(cat("watch removes each task that it prints; tq peek only shows them.\nTake ",
+                     is_known ? counted(waiting, "waiting task") : "the waiting tasks", "?"));
 }
 
 class Watch final : public Action {
@@ -80,7 +99,7 @@ class Watch final : public Action {
     grammar.flag("--progress", shows_progress_, "Keep a progress line on the terminal");
     grammar.flag("-v,--verbose", options_.journal.is_verbose, "Write a message for each task");
     options_.output.declare(grammar);
-    grammar.flag("--print", prints_, "Say that every name is a queue, not a program");
+    grammar.flag("--print", prints_, "Print without asking; every name is a queue");
     grammar.number("--batch", batch_, 1, "Tasks at once, also with --persistent (1)",
                    BatchSize::most_tasks);
     grammar.heading("Sharing the work");
@@ -122,22 +141,35 @@ class Watch final : public Action {
     check_on_server(client, queues, prints_ ? Suspect::globs : suspect);
     check_commands();
     warn_of_eviction(client, policy);
+    if (!command && !prints_ && !releases_only_ && !may_print_tasks(client, queues)) {
+      say("nothing was taken");
+      return Exit::no;
+    }
 
     const ConsumerOptions::Totals totals = options_.consume(client, queues, make_sink);
-    if (totals.signal == SIGTERM) return Exit::done;
-    if (totals.signal) os::die_of(*totals.signal);
-    if (totals.done + totals.failed == 0 && has_fixed_end) {
+    const auto [work, signal] = totals.ending;
+    // SIGTERM is the ordinary end of a service, but `--drain && next-step` must not go on after it.
+    if (signal && (signal != SIGTERM || (has_fixed_end && work == Work::cut_short))) {
+      os::die_of(*signal);
+    }
+    if (!signal && totals.done + totals.failed == 0 && has_fixed_end) {
       explain_nothing_found(client, queues, queue::State::waiting);
     }
+    return exit_for(totals, has_fixed_end);
+  }
+
+ private:
+  [[nodiscard]] Exit exit_for(const ConsumerOptions::Totals& totals, bool has_fixed_end) const {
     if (totals.failed >= options_.plan.max_failures) {
       os::unblock_stop_signals();
       say(cat("stopped, because ", counted(totals.failed, "task"), " failed; see --max-failures"));
       return Exit::no;
     }
+    const bool empties_queues = options_.terms.drains && !releases_only_;
+    if (empties_queues && totals.ending.work == Work::left_paused) return Exit::no;
     return has_fixed_end && totals.failed > 0 ? Exit::no : Exit::done;
   }
 
- private:
   void check(const Grammar& grammar, bool has_command, std::size_t queues) const {
     if (!has_command) {
       grammar.refuse(
@@ -197,6 +229,7 @@ class Watch final : public Action {
     const consume::JobRules rules{.program = program,
                                   .jobs = jobs_,
                                   .task_timeout = task_timeout_,
+                                  .grace_after_timeout = options_.plan.grace,
                                   .is_persistent = persistent_,
                                   .format = format,
                                   .batch = batch_,

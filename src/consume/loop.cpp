@@ -9,7 +9,10 @@
 namespace tq::consume {
 namespace {
 
-constexpr Duration longest_backoff = 1h;
+constexpr Duration default_grace = 25s;
+
+// The pause before a retry doubles up to this, unless the first one is longer.
+constexpr Duration backoff_ceiling = 1h;
 
 // timeout(1) signals a process and then its group. Signals this close together are one request.
 constexpr Duration signal_echo = 2ms;
@@ -37,7 +40,7 @@ class Loop {
         plan_(plan),
         breaker_(plan.breaker, console) {}
 
-  std::optional<int> run() {
+  Ending run() {
     while (true) {
       take_in_events();
       start_batches();
@@ -47,7 +50,7 @@ class Loop {
       wait();
     }
     if (error_) throw Error(*error_);
-    return signal_;
+    return {ended() >= plan_.count ? Ending::Work::finished : work_, signal_};
   }
 
  private:
@@ -75,17 +78,30 @@ class Loop {
   void take_signal() {
     const auto number = wait_.ready(signals_.fd()) ? signals_.take() : std::nullopt;
     if (!number) return;
-    if (signal_) {
-      // When a terminal is closed, both the shell and the kernel send SIGHUP.
-      if (number != SIGHUP && now() > signalled_at_ + signal_echo) grace_ends_ = now();
-      return;
+    if (!signal_) {
+      begin_to_stop(*number);
+    } else if (number == SIGHUP) {
+      // When a terminal is closed, both the shell and the kernel send SIGHUP, so it never cuts the
+      // grace short. But nobody is left to press Ctrl-C again.
+      start_grace();
+    } else if (now() > signalled_at_ + signal_echo) {
+      grace_ends_ = now();
     }
-    signal_ = number;
+  }
+
+  void begin_to_stop(int signal) {
+    signal_ = signal;
     signalled_at_ = now();
-    start_grace();
+    // A service manager kills what takes too long, but a person can decide how long to wait.
+    awaits_second_ctrl_c_ =
+        signal == SIGINT && !plan_.grace && grace_ends_ == never && os::is_in_foreground();
+    if (!awaits_second_ctrl_c_) start_grace();
     if (in_hand_ == 0) return;
-    console_.say(cat("stopping; waiting up to ", format_duration(plan_.grace), " for ",
-                     counted(in_hand_, "task"), ", or for a further SIGINT or SIGTERM"));
+    const std::string tasks = counted(in_hand_, "task");
+    console_.say(awaits_second_ctrl_c_
+                     ? cat("stopping; waiting for ", tasks, ", or for a second Ctrl-C")
+                     : cat("stopping; waiting up to ", format_duration(grace()), " for ", tasks,
+                           ", or for a further SIGINT or SIGTERM"));
   }
 
   void take_results() {
@@ -94,6 +110,9 @@ class Loop {
       decide_failures(result);
       journal_.note(result);
       in_hand_ -= batch.tasks.size();
+      if ((signal_ || state_ == State::abandoning) && !batch.is_cancelled) {
+        stopped_tasks_ += batch.tasks.size() - result.settlement.handled;
+      }
       if (is_on_last_chance(batch)) runs_alone_ = false;
       idle_since_ = now();
       source_.settle(std::move(result.settlement));
@@ -112,7 +131,8 @@ class Loop {
       breaker_.note_failure(result.started);
       const std::uint64_t failures = settlement.batch->history(failure.index).failures;
       if (failures < plan_.retries) {
-        failure.retry_in = Backoff(plan_.backoff, longest_backoff).after(failures);
+        failure.retry_in =
+            Backoff(plan_.backoff, std::max(plan_.backoff, backoff_ceiling)).after(failures);
       }
     }
     if (next < settlement.handled) breaker_.note_success(result.started);
@@ -162,7 +182,33 @@ class Loop {
                                (plan_.until == Plan::Until::empty_after_task && ended() > 0));
   }
 
-  void start_grace() { grace_ends_ = std::min(grace_ends_, now() + plan_.grace); }
+  [[nodiscard]] Duration grace() const { return plan_.grace.value_or(default_grace); }
+  void start_grace() { grace_ends_ = std::min(grace_ends_, now() + grace()); }
+
+  // After --max-failures or Ctrl-C, the tasks in hand may take as long as they need. Ctrl-C also
+  // ends the rest of a pipeline, so the reader's exit then changes nothing.
+  [[nodiscard]] bool may_wait_without_limit() const {
+    return in_hand_ > 0 && !error_ && (awaits_second_ctrl_c_ || !sink_.events().is_reader_gone);
+  }
+
+  void stop_serving(const source::Status& status) {
+    if (!must_stop()) {
+      // A queue that could not be served makes a run incomplete, even if the others are empty.
+      error_ = status.error;
+      work_ = status.has_paused_tasks ? Ending::Work::left_paused : Ending::Work::finished;
+    }
+    sink_.wind_down();
+    state_ = State::finishing;
+  }
+
+  void start_leaving() {
+    if (stopped_tasks_ > 0) {
+      console_.say(cat("stopped and put back ", counted(stopped_tasks_, "task")));
+    }
+    source_.close();
+    enter(State::leaving);
+    wait_.skip();
+  }
 
   void change_state() {
     const source::Status status = source_.status();
@@ -170,15 +216,9 @@ class Loop {
     if (!error_) error_ = sink_.events().error ? sink_.events().error : journal_.error();
     if (state_ == State::serving &&
         (must_stop() || status.has_no_queue_left || has_run_out(status))) {
-      // A queue that could not be served makes a run incomplete, even if the others are empty.
-      if (!must_stop()) error_ = status.error;
-      sink_.wind_down();
-      state_ = State::finishing;
+      stop_serving(status);
     }
-    // After --max-failures, the tasks in hand may take as long as they need.
-    if (state_ == State::finishing && (in_hand_ == 0 || error_ || sink_.events().is_reader_gone)) {
-      start_grace();
-    }
+    if (state_ == State::finishing && !may_wait_without_limit()) start_grace();
     if (state_ == State::finishing && now() >= grace_ends_) {
       sink_.interrupt(std::nullopt);
       wait_.skip();
@@ -186,9 +226,7 @@ class Loop {
     }
     if ((state_ == State::finishing || state_ == State::abandoning) && sink_.is_idle() &&
         in_hand_ == 0) {
-      source_.close();
-      enter(State::leaving);
-      wait_.skip();
+      start_leaving();
     } else if (state_ == State::leaving &&
                (status.is_closed || now() >= leaving_deadline(status))) {
       if (status.owes_settlement) report_lost_settlement(status);
@@ -257,7 +295,10 @@ class Loop {
   bool runs_alone_ = false;
   Time idle_since_ = now();
 
+  Ending::Work work_ = Ending::Work::cut_short;
+  std::uint64_t stopped_tasks_ = 0;  // Those that went back because the consumer is stopping.
   std::optional<int> signal_;
+  bool awaits_second_ctrl_c_ = false;
   Time signalled_at_;
   Time grace_ends_ = never;
   Time state_deadline_ = never;  // For leaving and for flushing.
@@ -266,8 +307,8 @@ class Loop {
 
 }  // namespace
 
-std::optional<int> run(redis::Client& client, source::Source& source, Sink& sink, Console& console,
-                       Journal& journal, const Plan& plan) {
+Ending run(redis::Client& client, source::Source& source, Sink& sink, Console& console,
+           Journal& journal, const Plan& plan) {
   return Loop(client, source, sink, console, journal, plan).run();
 }
 

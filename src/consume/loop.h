@@ -20,15 +20,26 @@ struct Plan {
   Until until = Until::stopped;
   std::uint64_t count = queue::unlimited;
   std::optional<Duration> idle_timeout;
-  Duration grace = 25s;
+  std::optional<Duration> grace;  // Set only if the user gave one.
   std::uint64_t retries = 0;
   Duration backoff = 1s;
   std::uint64_t breaker = 0;
   std::uint64_t max_failures = queue::unlimited;
 };
 
-// Returns the signal that stopped the loop, if any. The journal has the totals.
-std::optional<int> run(redis::Client& client, source::Source& source, Sink& sink, Console& console,
-                       Journal& journal, const Plan& plan);
+struct Ending {
+  enum class Work {
+    finished,     // The count was reached, or the queues ran out.
+    left_paused,  // The queues ran out, but for tasks in a paused one.
+    cut_short,    // A signal, the reader's exit or too many failures came first.
+  };
+
+  Work work = Work::cut_short;
+  std::optional<int> signal;  // The first that told the consumer to stop.
+};
+
+// The journal has the totals.
+Ending run(redis::Client& client, source::Source& source, Sink& sink, Console& console,
+           Journal& journal, const Plan& plan);
 
 }  // namespace tq::consume

@@ -1,5 +1,6 @@
 #include "os/signals.h"
 
+#include <fcntl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -76,6 +77,11 @@ std::optional<int> unblock_stop_signals() {
   for (int number = 0; (number = sigtimedwait(&set, nullptr, &no_wait)) > 0;) pending = number;
   sigprocmask(SIG_UNBLOCK, &set, nullptr);
   return pending;
+}
+
+bool is_in_foreground() {
+  const Fd terminal(open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  return terminal && tcgetpgrp(terminal.get()) == getpgrp();
 }
 
 void suspend() {

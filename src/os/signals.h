@@ -40,6 +40,9 @@ void sleep_for(Duration duration);
 // returned.
 std::optional<int> unblock_stop_signals();
 
+// True if Ctrl-C on this process's terminal would reach it, wherever its streams lead.
+bool is_in_foreground();
+
 // Stops this process as Ctrl-Z does, and returns once it is continued.
 void suspend();
 

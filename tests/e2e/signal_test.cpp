@@ -57,6 +57,20 @@ TEST_F(Standalone, EverySubcommandEndsOnSigtermAsPidOne) {
   }
 }
 
+TEST_F(Standalone, PopAsPidOneWaitsForItsReader) {
+  const std::string isolated = "unshare --user --map-root-user --pid --fork --kill-child ";
+  if (sh(isolated + "true").status != 0) GTEST_SKIP() << "this user may not make namespaces";
+  out("tq push q a; mkfifo pipe");
+  const auto pop = start("exec 5<>pipe; exec " + isolated + "tq pop q --lease 500ms >&5");
+  comes_to_print("counts q", "0 1 0 0\n");
+  // Any other pop exits after 1s, and this one's lease would then run out.
+  fails("tq pop -t 2.5s q", 1, "");
+  ASSERT_TRUE(pop->is_running());
+  prints("head -n 1 pipe", "a\n");
+  expect(pop->wait(), 0);
+  prints("counts q", "0 0 0 0\n");
+}
+
 // An interactive shell in a terminal, to type at.
 class Terminal : public Standalone {
  protected:
@@ -156,6 +170,58 @@ TEST_F(Terminal, CtrlCAtAPromptStopsTheConsumerAndRestoresTheEcho) {
   comes_to_show("status=130");
   comes_to_show("\n echo\n");
   prints("counts q", "2 0 0 0\n");
+}
+
+TEST_F(Terminal, CtrlCWaitsForASecondOneAndCountsTheTasksStopped) {
+  type("tq push q a b c; tq watch q -j 2 -- sleep 1000");
+  comes_to_print("counts q", "1 2 0 0\n");
+  press("C-c");
+  comes_to_show("stopping; waiting for 2 tasks, or for a second Ctrl-C");
+  prints("counts q", "1 2 0 0\n");
+  press("C-c");
+  comes_to_show("stopped and put back 2 tasks");
+  comes_to_print("counts q", "3 0 0 0\n");
+}
+
+TEST_F(Terminal, CtrlCOutlastsTheDefaultGraceEvenIfItEndsTheReader) {
+  type("mkfifo go; tq push q a; tq watch q -- cat go 2>err | cat");
+  comes_to_print("counts q", "0 1 0 0\n");
+  press("C-c");
+  comes_to_print("grep -c 'second Ctrl-C' err", "1\n");
+  // This would get the task if it were put back after 25s.
+  ASSERT_EQ(sh("tq pop -t 27s q").status, 1);
+  out(": >go");
+  comes_to_print("counts q", "0 0 0 0\n");
+}
+
+TEST_F(Terminal, CtrlCKeepsToAGraceThatIsGiven) {
+  type("tq push q a; tq watch q --grace 100ms -- sleep 1000");
+  comes_to_print("counts q", "0 1 0 0\n");
+  press("C-c");
+  comes_to_show("stopped and put back 1 task");
+}
+
+TEST_F(Terminal, WatchAsksBeforeItPrintsWaitingTasks) {
+  type("tq push q first second; tq watch q 2>/dev/null; echo status=$?");
+  comes_to_show("tq peek only shows them.\nTake 2 waiting tasks? [y/N]");
+  type("");
+  comes_to_show("status=1");
+  prints("counts q", "2 0 0 0\n");
+  type("tq watch q --drain");
+  comes_to_show("[y/N]", 2);
+  type("y");
+  comes_to_show("first\nsecond\n");
+}
+
+TEST_F(Terminal, WatchDoesNotAskWhenTheIntentIsPlainOrNothingWaits) {
+  type("seq 4 | tq push q; tq watch q -n 1 --print; tq watch q -n 1 | cat");
+  comes_to_print("counts q", "2 0 0 0\n");
+  type(
+      "tq watch q -n 1 </dev/null; tq watch q --release-only --drain; tq watch q -n 1 -- true; "
+      "tq watch q --drain; echo status=$?");
+  comes_to_show("status=0");
+  prints("counts q", "0 0 0 0\n");
+  EXPECT_FALSE(contains(screen(), "[y/N]"));
 }
 
 TEST_F(Terminal, CtrlZStopsTheCommandsTooAndFgContinuesThem) {
