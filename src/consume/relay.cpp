@@ -39,8 +39,7 @@ std::size_t Relay::read_once() {
   errno = 0;
   const std::string_view bytes = os::read_available(pipe_.reader);
   if (bytes.empty() && errno == 0) pipe_.reader = {};
-  tail_ += bytes.substr(bytes.size() - std::min(bytes.size(), longest_reason));
-  tail_.erase(0, tail_.size() - std::min(tail_.size(), longest_reason));
+  if (stream_ == Stream::err) tail_.append(bytes);
   accept(bytes);
   return bytes.size();
 }
@@ -64,7 +63,5 @@ void Relay::accept(std::string_view bytes) {
 void Relay::pass_on() {
   if (kept_.size() > 0) ticket_ = console_.write(stream_, std::exchange(kept_, os::Spool()));
 }
-
-std::string Relay::take_tail() { return std::exchange(tail_, {}); }
 
 }  // namespace tq::consume

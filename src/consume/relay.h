@@ -2,11 +2,9 @@
 #pragma once
 
 #include "consume/console.h"
+#include "consume/stderr_tail.h"
 
 namespace tq::consume {
-
-// The most of a command's stderr, or of a worker's answer, that is kept as a failure's reason.
-inline constexpr std::size_t longest_reason = 1024;
 
 // What is kept together, so that the output of other jobs cannot get in between.
 enum class Buffering { nothing, line, task };
@@ -31,8 +29,8 @@ class Relay {
   [[nodiscard]] bool has_failed() const { return console_.writer(stream_).error(ticket_) != 0; }
   [[nodiscard]] bool is_closed() const { return !pipe_.reader; }
 
-  // Returns the last bytes that were read, and starts to collect anew for the next task.
-  std::string take_tail();
+  // Returns the end of a stderr stream, and starts to collect anew for the next task.
+  std::string take_tail() { return tail_.take(); }
 
  private:
   std::size_t read_once();
@@ -47,7 +45,7 @@ class Relay {
   os::Spool kept_;
   bool is_in_line_ = false;
   os::Writer::Ticket ticket_ = 0;
-  std::string tail_;
+  StderrTail tail_;
 };
 
 }  // namespace tq::consume

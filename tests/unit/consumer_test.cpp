@@ -1,10 +1,11 @@
-// The parts of a consumer that need no server: the table of holds, and the blame for a command's
-// end.
+// The parts of a consumer that need no server: the table of holds, the blame for a command's end,
+// and the tail of its stderr.
 #include <gtest/gtest.h>
 
 #include <csignal>
 
 #include "consume/blame.h"
+#include "consume/stderr_tail.h"
 #include "source/holds.h"
 
 namespace tq::test {
@@ -68,6 +69,26 @@ TEST_F(Holds, ThatAreAllDoneLeaveTheOthersAlone) {
   table_.end({first.batch, 2});
   EXPECT_EQ(unsettled(), "low:low1:2 ");
   EXPECT_EQ(table_.next_claimed()->key(), "low2");
+}
+
+TEST(StderrTail, TellsARedrawFromALineEndWhereverAReadEnds) {
+  const std::string_view bytes = "error\r\n\r1%\r2%\r\r\nnext\r3%\r";
+  consume::StderrTail tail;
+  for (std::size_t cut = 0; cut <= bytes.size(); ++cut) {
+    tail.append(bytes.substr(0, cut));
+    tail.append(bytes.substr(cut));
+    EXPECT_EQ(tail.take(), "error\n2%\n3%") << cut;
+  }
+}
+
+TEST(StderrTail, IsBoundedButALongLineThatIsRedrawnCostsNothing) {
+  const std::string long_line(2 * consume::longest_reason, 'x');
+  consume::StderrTail tail;
+  tail.append("error\n" + long_line);
+  tail.append("\rshort");
+  EXPECT_EQ(tail.take(), "error\nshort");
+  tail.append(long_line + "\n" + long_line);
+  EXPECT_EQ(tail.take(), long_line.substr(consume::longest_reason));
 }
 
 TEST(Blame, FallsOnATaskOnlyForItsOwnFailure) {
