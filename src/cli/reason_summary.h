@@ -1,9 +1,11 @@
 // Counts failed tasks by reason. Reasons count together if they have one cause and one last line of
-// stderr, apart from the task's own text, which becomes {}.
+// stderr, apart from numbers and from what came from the task. Where the reasons of a row differ,
+// it shows N for a number and {} for a part of the task.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "queue/record.h"
@@ -20,10 +22,22 @@ class ReasonSummary {
   [[nodiscard]] std::vector<Row> rows() const;
 
  private:
-  std::unordered_map<std::string, std::uint64_t> counts_;
-  // A short task can be part of a reason by chance, as 80 is of "port 80". So it becomes {} only if
-  // no other task has that very reason. This maps each such reason to its form with {}.
-  std::unordered_map<std::string, std::string> general_forms_;
+  struct Kind {
+    std::string status;              // It keeps exit statuses apart, although they are numbers.
+    std::vector<std::string> fixed;  // As in ReasonPattern.
+
+    bool operator<(const Kind& other) const;
+  };
+  struct Blank {
+    std::optional<std::string> common_text;  // It is empty once two reasons have differed here.
+    bool is_always_from_task;
+  };
+  struct Group {
+    std::vector<Blank> blanks;
+    std::uint64_t count = 0;
+  };
+
+  std::map<Kind, Group> groups_;
 };
 
 }  // namespace tq::cli

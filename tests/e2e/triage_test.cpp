@@ -107,6 +107,41 @@ TEST_F(Standalone, TheSummaryCountsLikeAnswersOfAWorkerTogether) {
   prints("tq peek q --failed --summary", "2\t{} has no mailbox\n");
 }
 
+TEST_F(Standalone, TheSummaryLooksPastNumbersAndCutsOfPaths) {
+  fails(R"sh(tq push q in/ant.mov 'in/b c.avi' raw/cat.mov raw/deep/dog.mov
+    tq watch q --drain -- sh -c 'echo "no track 2 in $1 after 0.$$s" >&2; exit 1' \
+      sh out/{/.}.jpg)sh",
+        1, "");
+  prints("tq peek q --failed --summary", "4\texit status 1\\nno track 2 in out/{}.jpg after Ns\n");
+  fails("tq push r x/a y/z/b; tq watch r --drain -- sh -c 'echo no $1 >&2; exit 1' sh {//}", 1, "");
+  prints("tq peek r --failed --summary", "2\texit status 1\\nno {}\n");
+}
+
+TEST_F(Standalone, TheSummaryLooksPastFields) {
+  fails(
+      R"sh(tq push q $'ada\tx/one.txt' $'bob\ty/two.txt'; tq push r '{"to":"eve","file":"six.txt"}'
+    fail='echo "$1 cannot read $2" >&2; exit 1'
+    tq watch q --drain --fields tsv -- sh -c "$fail" sh {1} {2/}
+    tq watch r --drain --fields json -- sh -c "$fail" sh {to} {file})sh",
+      1, "");
+  prints("tq peek q r --failed --summary", "3\texit status 1\\n{} cannot read {}\n");
+}
+
+TEST_F(Standalone, TheSummaryKeepsExitStatusesApart) {
+  fails(R"sh(tq push q 3 3 4; tq watch q --drain -- sh -c 'exit $1' sh {}
+    tq push q 5 6; tq watch q --drain --persistent -- sh -c 'sed -u "s/.*/exit &: no/" >&3')sh",
+        1, "");
+  prints("tq peek q --failed --summary",
+         "2\texit status 3\n1\texit 5: no\n1\texit 6: no\n1\texit status 4\n");
+}
+
+TEST_F(Standalone, AProgressBarDoesNotPushTheErrorOutOfTheReason) {
+  fails(R"sh(tq push q a
+    tq watch q --drain -- sh -c 'exec >&2; echo no sound; printf "\r%d done" $(seq 500); exit 1')sh",
+        1, "\r499 done\r500 done");
+  prints("tq peek q --failed | cut -f4", "exit status 1\\nno sound\\n500 done\n");
+}
+
 TEST_P(Anywhere, ARunningTaskCanBeCancelledOrStartedAgain) {
   const auto watch = start(
       "tq push q a b; exec tq watch q -j 2 --retries 5 -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT; echo "
