@@ -1,11 +1,9 @@
 #include "consume/journal.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <cstring>
 
 #include "base/json_record.h"
+#include "os/log_file.h"
 
 namespace tq::consume {
 namespace {
@@ -25,18 +23,8 @@ std::string_view outcome_of(const source::Batch& batch, const Failure* failure, 
 
 Journal::Journal(const JournalRules& rules, Console& console) : rules_(rules), console_(console) {
   if (rules.log_path.empty()) return;
-  // The descriptor is never closed, as the writer's thread may outlive this object.
-  const int fd =
-      open(rules.log_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
-  if (fd < 0) {
-    throw Error(Fault::usage, "cannot open the log ", quote(rules.log_path), ": ",
-                os::last_error());
-  }
-  // With a position of its own, the log and that stream would overwrite each other in a file.
-  for (const int stream : {STDERR_FILENO, STDOUT_FILENO}) {
-    if (os::is_same_file(fd, stream)) dup3(stream, fd, O_CLOEXEC);
-  }
-  log_.emplace(fd);
+  const os::LogFile file(rules.log_path);
+  log_.emplace(file.fd(), [file] { return file.follow_name(); });
 }
 
 void Journal::note(const BatchResult& result) {

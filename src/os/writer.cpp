@@ -29,7 +29,12 @@ bool is_local_file_or_null(int fd) {
 }  // namespace
 
 struct Writer::Shared {
-  explicit Shared(int descriptor) : fd(descriptor) {}
+  Shared(int descriptor, Prepare preparation) : fd(descriptor), prepare(std::move(preparation)) {}
+
+  [[nodiscard]] bool write(const Spool& piece) const { return prepare() && piece.write_to(fd); }
+  [[nodiscard]] bool write(std::string_view bytes) const {
+    return prepare() && write_all(fd, bytes);
+  }
 
   // Counts a piece as done. If it was not written, errno says why.
   Ticket note_done(bool is_written) {
@@ -41,6 +46,7 @@ struct Writer::Shared {
   }
 
   const int fd;
+  const Prepare prepare;
   std::optional<Event> progress;
   std::mutex mutex;  // It guards pieces and is_abandoned.
   std::condition_variable has_work;
@@ -52,7 +58,8 @@ struct Writer::Shared {
   std::atomic<int> error = 0;
 };
 
-Writer::Writer(int fd) : shared_(std::make_shared<Shared>(fd)) {}
+Writer::Writer(int fd, Prepare prepare)
+    : shared_(std::make_shared<Shared>(fd, std::move(prepare))) {}
 
 Writer::~Writer() {
   if (!has_thread_) return;
@@ -69,7 +76,7 @@ void Writer::run(Shared& shared) {
     const Spool piece = std::move(shared.pieces.front());
     shared.pieces.pop_front();
     lock.unlock();
-    const bool is_written = piece.write_to(shared.fd);
+    const bool is_written = shared.write(piece);
     shared.unwritten_bytes -= piece.size();
     shared.note_done(is_written);
     shared.progress->set();
@@ -88,13 +95,13 @@ bool Writer::goes_directly(std::uint64_t size) {
 
 Writer::Ticket Writer::write(std::string_view bytes) {
   if (bytes.empty() || !goes_directly(bytes.size())) return write(Spool::of(std::string(bytes)));
-  return last_ = done_ = shared_->note_done(write_all(shared_->fd, bytes));
+  return last_ = done_ = shared_->note_done(shared_->write(bytes));
 }
 
 Writer::Ticket Writer::write(Spool piece) {
   if (piece.size() == 0) return last_;
   if (goes_directly(piece.size())) {
-    return last_ = done_ = shared_->note_done(piece.write_to(shared_->fd));
+    return last_ = done_ = shared_->note_done(shared_->write(piece));
   }
   std::unique_lock lock(shared_->mutex);
   shared_->unwritten_bytes += piece.size();

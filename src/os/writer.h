@@ -16,8 +16,13 @@ class Writer {
   // Pieces are numbered from 1. Piece 0 counts as written.
   using Ticket = std::uint64_t;
 
+  // This is called before each write, on the thread that writes, so it may block as a write may.
+  // It fails the write by returning false with errno set.
+  using Prepare = std::function<bool()>;
+
   // The descriptor must stay open until the process ends.
-  explicit Writer(int fd);
+  explicit Writer(
+      int fd, Prepare prepare = [] { return true; });
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer();
