@@ -31,17 +31,20 @@ class Local final : public Action {
   }
 
  private:
-  // The server is stopped through its socket, since a pid from a file may be another process's by
-  // now.
+  // The socket is preferred to a signal, because the server can answer there why it will not stop.
   static void stop(const os::LocalServer& server) {
     const Time deadline = now() + 30s;
+    bool was_signalled = false;
     for (bool was_asked = false; server.is_running(); std::this_thread::sleep_for(2ms)) {
       if (now() > deadline) {
         throw Error(Fault::refused, "the local server has not stopped; see server.log beside ",
                     server.address().host);
       }
       os::Fd socket = os::connect_to_path(server.address().host, 1s);
-      if (!socket) continue;
+      if (!socket) {
+        if (!was_asked && !was_signalled) was_signalled = server.terminate();
+        continue;
+      }
       if (std::exchange(was_asked, true)) {
         throw Error(Fault::refused,
                     "a tq that is still running has started the server again; stop that first");

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -10,6 +11,8 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
+#include <filesystem>
 #include <thread>
 
 #include "base/backoff.h"
@@ -18,6 +21,18 @@
 
 namespace tq::os {
 namespace {
+
+// The server gets its lock as the last of Launch::descriptors.
+constexpr int lock_descriptor = 3;
+
+struct Limit {
+  decltype(RLIMIT_CPU) resource;
+  std::string_view ulimit_option;
+};
+
+// The server dies when it reaches one of these. It raises the limit on open files by itself.
+constexpr std::array<Limit, 4> fatal_limits{
+    {{RLIMIT_CPU, "-t"}, {RLIMIT_FSIZE, "-f"}, {RLIMIT_DATA, "-d"}, {RLIMIT_AS, "-v"}}};
 
 std::string state_home() {
   if (const auto state = environment("XDG_STATE_HOME"); state.starts_with('/')) return cat(state);
@@ -48,8 +63,15 @@ Fd LocalServer::connect(Duration timeout) const {
   const Time deadline = now() + timeout;
   Backoff backoff(1ms, 20ms);
   for (bool started = false;; std::this_thread::sleep_for(backoff.next())) {
-    if (Fd fd = connect_to_path(address().host, timeout)) return fd;
+    if (Fd fd = connect_to_path(address().host, timeout)) {
+      if (started) lift_limits();
+      return fd;
+    }
     const Fd lock = try_lock();
+    if (!lock && !started && now() > deadline && access(address().host.c_str(), F_OK) != 0) {
+      throw Error(Fault::unreachable, "the local server is running, but ", address().host,
+                  " is gone; run tq local stop, and try again");
+    }
     if ((lock && started) || now() > deadline) {
       throw Error(Fault::unreachable, "the local server did not start; see ", log_path());
     }
@@ -59,6 +81,43 @@ Fd LocalServer::connect(Duration timeout) const {
 }
 
 bool LocalServer::is_running() const { return access(folder_.c_str(), F_OK) == 0 && !try_lock(); }
+
+bool LocalServer::terminate() const {
+  const std::optional<pid_t> pid = find_process();
+  return pid && kill(*pid, SIGTERM) == 0;
+}
+
+// The pid file is not trusted, as it may be gone too, or name another process by now. The server
+// is known by its lock and its working folder. The child that rewrites its data file has those too,
+// but does not lead a session as a daemon does.
+std::optional<pid_t> LocalServer::find_process() const {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  for (fs::directory_iterator entry("/proc", error); entry != fs::directory_iterator();
+       entry.increment(error)) {
+    const fs::path& process = entry->path();
+    const auto pid = static_cast<pid_t>(parse_decimal(process.filename().native()).value_or(0));
+    if (pid > 0 && getsid(pid) == pid &&
+        fs::equivalent(process / "fd" / cat(lock_descriptor), lock_path(), error) &&
+        fs::equivalent(process / "cwd", folder_, error)) {
+      return pid;
+    }
+  }
+  return std::nullopt;
+}
+
+// The server outlives the command that started it, so limits meant for that command do not suit it.
+void LocalServer::lift_limits() const {
+  for (const auto& [resource, option] : fatal_limits) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    limit.rlim_cur = limit.rlim_max;
+    if (const auto pid = find_process()) prlimit(*pid, resource, &limit, nullptr);
+    if (limit.rlim_max == RLIM_INFINITY) continue;
+    say(cat("the local server keeps this command's ulimit ", option,
+            "; to lift it, run tq local stop, and then tq local url without that limit"));
+  }
+}
 
 std::string LocalServer::disk_problem() const {
   // A failed write is undone, which can leave as much free as one large request takes.
@@ -90,7 +149,7 @@ void LocalServer::make_private_folder() const {
 }
 
 Fd LocalServer::try_lock() const {
-  const std::string path = folder_ + "/server.lock";
+  const std::string path = lock_path();
   Fd lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (lock && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
   if (errno == EWOULDBLOCK) return {};
