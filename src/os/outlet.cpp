@@ -21,6 +21,12 @@ constexpr std::size_t largest_pipe = std::size_t{1} << 20U;  // Linux's default 
 // Returns the size granted, or -1 while the pipe holds more than would fit.
 int resize_pipe(std::size_t bytes) { return fcntl(out, F_SETPIPE_SZ, static_cast<int>(bytes)); }
 
+// On Linux, a pipe of one page is writable exactly when it is empty. Under gVisor it is writable
+// whenever it has any room, so a wait for that would end at once, again and again.
+bool arrange_event_when_empty() {
+  return resize_pipe(1) > 0 && !(wait_for(out, POLLOUT, Time{}) && unread_bytes(out) > 0);
+}
+
 Fd reopen(int access) { return Fd(open("/proc/self/fd/1", access | O_NONBLOCK | O_CLOEXEC)); }
 
 int socket_option(int name) {
@@ -146,8 +152,8 @@ std::size_t Outlet::end() {
   return delivered;
 }
 
-// A pipe of one page is writable exactly when it is empty. While it cannot shrink to that, or
-// another writer has the lock, no event tells of progress and a timer has to.
+// While the pipe gives no event when it empties, or another writer has the lock, a timer has to
+// tell of progress.
 void Outlet::wait_on(Wait& wait) {
   if (kind_ == Kind::file) {
     file_.wait_on(wait);
@@ -157,8 +163,8 @@ void Outlet::wait_on(Wait& wait) {
     wait.on(out, 0);
     return;
   }
-  const bool signalled =
-      kind_ == Kind::pipe ? locked_ && !hurried_ && resize_pipe(1) > 0 : written_ < bytes_.size();
+  const bool signalled = kind_ == Kind::pipe ? locked_ && !hurried_ && arrange_event_when_empty()
+                                             : written_ < bytes_.size();
   wait.on(out, signalled ? POLLOUT : 0);
   if (!signalled) wait.until(now() + look_again_.next());
 }
