@@ -124,19 +124,24 @@ TEST_F(Standalone, ABackgroundChildKeepsItsTagAndHoldsUpNothing) {
 // child keeps the output open until the test ends.
 TEST_F(Standalone, OutputThatAChildWritesAfterTheLastTaskStillArrives) {
   write_file(path("late"), R"sh(
-    { while [ "$(redis-cli $REDIS_CLI zcard 'tq:leases:{q}:q')" != 0 ]; do echo .; done; echo late; } &
+    { until [ -e go ]; do echo .; sleep 0.01; done; echo late; } &
     while [ -e late ]; do sleep 0.1; done &)sh");
   for (const std::string options : {"-j 2", "--group", "--tag"}) {
-    comes_to_print("tq push q a; tq watch q --drain " + options + " -- sh late | grep -o late",
-                   "late\n");
+    out("rm -f go; tq push q a");
+    const auto watch = start("exec tq watch q --drain --grace 1h " + options + " -- sh late");
+    comes_to_print("counts q", "0 0 0 0\n");
+    out("touch go");
+    const Result result = watch->wait();
+    expect(result, 0);
+    EXPECT_TRUE(result.out.ends_with("late\n")) << options;
   }
 }
 
 // The reader's pause stands for a slow one, and is longer than the silence that tq waits through.
 TEST_F(Standalone, AFiltersOutputWaitsForASlowReader) {
-  comes_to_print(R"sh(tq push q a
+  prints(R"sh(tq push q a
     tq watch q --drain -j 2 --grace 1m -- sh -c 'seq 200000 &' | { sleep 2; wc -l; })sh",
-                 "200000\n");
+         "200000\n");
   fails(
       "tq push q a; tq watch q --drain -j 2 --grace 1s -- sh -c 'echo y; yes &' | { sleep 2; wc "
       "-l; }",
@@ -155,6 +160,35 @@ TEST_F(Standalone, TheLogMayShareAFileWithTheOutput) {
   prints(
       "tq push q a b; tq watch q --drain --log /dev/stdout -- echo {} >all; cut -c 1-8 all | sort",
       "a\nb\n{\"queue\"\n{\"queue\"\n");
+}
+
+TEST_F(Standalone, TheLogFollowsItsName) {
+  prints(R"sh(tq push q : 'mv log renamed' 'cp log second; rm log' 'cp log third; truncate -s 0 log'
+    tq watch q --drain --log log -- sh
+    for file in renamed second third log; do cut -d '"' -f 8 $file; done; head -c 1 log)sh",
+         ":\nmv log renamed\ncp log second; rm log\ncp log third; truncate -s 0 log\n{");
+}
+
+TEST_F(Standalone, ALogThatCannotBeCreatedAgainIsAnErrorOnlyIfTheOldFileIsGone) {
+  prints("mkdir a; tq push q x; tq watch q --drain --log a/log -- mv a b; wc -l <b/log", "1\n");
+  fails("tq push q x; tq watch q --drain --log b/log -- rm -r b", 4, "cannot write the log");
+}
+
+TEST_F(Standalone, WaitingForAReaderIsCheapEvenIfAPipeWithUnreadBytesIsWritable) {
+  const auto reader = start("mkfifo pipe go; { cat go; cat; } <pipe");
+  comes_to_print("ls go", "go\n");
+  const auto watch = start(
+      "tq push q a; ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "
+      "LD_PRELOAD='" TQ_ROOMY_PIPE_LIBRARY "' exec tq watch q -n 1 >pipe");
+  comes_to_print("counts q", "0 1 0 0\n");
+  // A process that spins never goes to sleep, however long it is given.
+  const std::string sleeps =
+      cat("awk '/^voluntary_ctxt/ { print $2 }' /proc/", watch->pid(), "/status");
+  const int before = std::stoi(out(sleeps));
+  EXPECT_TRUE(eventually([&] { return std::stoi(out(sleeps)) > before + 100; }, 10s));
+  out(": >go");
+  expect(watch->wait(), 0);
+  EXPECT_EQ(reader->wait().out, "a\n");
 }
 
 TEST_F(Standalone, TheLogHasALineForEachAttempt) {
