@@ -69,7 +69,8 @@ TEST_F(Standalone, AttemptsGoWithAPurgedTask) {
     const auto other = start("tq push q other; exec tq watch q --grace 0 -- sleep 1000");
     comes_to_print("counts q", "0 1 0 0\n");
     fails("tq push q a; tq watch q --lease 200ms -- sh -c 'kill -KILL $PPID'", 128 + SIGKILL, "");
-    comes_to_print("tq watch q --release-only --drain; redis llen q", "1\n");
+    comes_to_print("counts q", "1 1 0 0\n");
+    prints("tq watch q --release-only --drain; redis llen q", "1\n");
     prints("tq purge -y q " + options + "; tq push q a; tq watch q -n 1 -- printenv TQ_ATTEMPT",
            "1\n");
     other->stop(SIGTERM);

@@ -127,7 +127,8 @@ TEST_P(Anywhere, AKilledConsumerTakesItsCommandsAlongAndLosesNothing) {
   watch->stop(SIGKILL);
   EXPECT_TRUE(eventually([&] { return !exists(grandchild, false); }));
   prints("tq watch q --drain -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT'", "a 2\n");
-  comes_to_print("tq pop q; redis exists tq:consumers:{q}:q", "0\n");
+  comes_to_print("tq stats --field consumers q", "0\n");
+  prints("tq pop q || [ $? = 1 ]; redis exists tq:consumers:{q}:q", "0\n");
   EXPECT_EQ(keys(), "");
 }
 
@@ -165,7 +166,7 @@ TEST_F(Standalone, ADeadConsumersTasksReturnInOrder) {
 TEST_F(Standalone, ATaskThatTheServerForgotIsStillFinished) {
   const auto watch = start("tq push q a; mkfifo go; exec tq watch q -n 1 --lease 300ms -- cat go");
   comes_to_print("counts q", "0 1 0 0\n");
-  comes_to_print("redis flushall", "OK\n");
+  prints("redis flushall", "OK\n");
   comes_to_print("tq stats --field consumers q", "1\n");
   out("echo finished >go");
   const Result result = watch->wait();

@@ -142,7 +142,7 @@ TEST_F(Midway, StatsCountsATaskThatIsRecoveredBetweenItsRounds) {
   sh("tq push q a; tq watch q --lease 200ms -- sh -c 'kill -KILL $PPID'");
   comes_to_print("counts q", "1 0 0 0\n");
   const auto stats = stall("stats q --field waiting", "tq:held:");
-  comes_to_print("tq watch q --release-only --drain; redis llen q", "1\n");
+  prints("tq watch q --release-only --drain; redis llen q", "1\n");
   proxy_.heal();
   EXPECT_EQ(stats->wait().out, "1\n");
 }

@@ -110,7 +110,8 @@ TEST_F(Private, TasksOutliveAStopAndAKill) {
   EXPECT_TRUE(eventually([&] { return !exists(first, false); }));
   out("TQ_URL=local tq push q b");
   kill(pid_in(".local/state/tq/server.pid"), SIGKILL);
-  comes_to_print("tq --local peek q", "a\nb\n");
+  out("flock .local/state/tq/server.lock true");  // This waits until the server has died.
+  prints("tq --local peek q", "a\nb\n");
 }
 
 TEST_F(Private, AConsumerStartsItAgain) {
