@@ -9,7 +9,6 @@ add_custom_command(
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 add_library(tq_core STATIC ${sources} ${generated}/queue/scripts.h)
-group_by_folder(tq_core ${sources})
 target_include_directories(tq_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 # Only OpenSSL's headers are used: the library is loaded when a URL asks for TLS.
 target_include_directories(tq_core SYSTEM PRIVATE ${generated} ${HIREDIS_INCLUDE_DIR}

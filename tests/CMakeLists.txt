@@ -12,7 +12,6 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp unit/*.cpp e2e/*.cpp faults/*.cpp fuzz/*.cpp)
 add_executable(tq_tests ${sources})
-group_by_folder(tq_tests ${sources})
 target_include_directories(tq_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tq_tests PRIVATE tq_core GTest::gtest_main nlohmann_json::nlohmann_json
                                        OpenSSL::Crypto)
