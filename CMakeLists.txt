@@ -1,12 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-project(tq VERSION 2.0.0 DESCRIPTION "Prioritized task queues on Redis" LANGUAGES CXX)
+project(tq VERSION 3.0.0 DESCRIPTION "Prioritized task queues on Redis" LANGUAGES CXX)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 option(TQ_TESTS "Build the tests and the benchmark" OFF)
 option(TQ_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
-option(TQ_UNITY "Compile each folder as one file, as scripts/lint does" OFF)
 option(TQ_WERROR "Treat warnings as errors" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -41,17 +40,6 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(Threads REQUIRED)
 find_path(HIREDIS_INCLUDE_DIR hiredis/read.h REQUIRED)
 find_library(HIREDIS_LIBRARY NAMES libhiredis.a hiredis REQUIRED)
-
-# With TQ_UNITY, each folder of these sources becomes one file. Clang's static analyzer looks into
-# included sources only if that file's name has "UnifiedSource".
-function(group_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TQ_UNITY} UNITY_BUILD_MODE GROUP)
-  foreach(source IN LISTS ARGN)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME name)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP UnifiedSource_${name})
-  endforeach()
-endfunction()
 
 add_subdirectory(src)
 if(TQ_TESTS)
