@@ -1,6 +1,6 @@
 #include "cli/consumer_options.h"
 
-#include "source/plain_source.h"
+#include "claims/plain_source.h"
 
 namespace tq::cli {
 
@@ -36,20 +36,20 @@ std::function<void()> ConsumerOptions::ask_for_commands(redis::Client& client,
 
 ConsumerOptions::Totals ConsumerOptions::consume(redis::Client& client, const queue::Queues& queues,
                                                  const MakeSink& make_sink) const {
-  consume::Console console;
-  consume::Journal run_journal(journal, console);
-  const std::unique_ptr<consume::Sink> sink = make_sink(console);
-  source::Turns turns(queues, weights);
-  std::unique_ptr<source::Source> source;
+  output::Console console;
+  output::Journal run_journal(journal, console);
+  const std::unique_ptr<output::Sink> sink = make_sink(console);
+  claims::Turns turns(queues, weights);
+  std::unique_ptr<claims::Source> source;
   if (at_most_once) {
-    const bool waits = terms.role != source::LeaseTerms::Role::visitor;
-    source = std::make_unique<source::PlainSource>(client, queues, std::move(turns),
+    const bool waits = terms.role != claims::LeaseTerms::Role::visitor;
+    source = std::make_unique<claims::PlainSource>(client, queues, std::move(turns),
                                                    rides_out_outages, waits);
   } else {
-    source = std::make_unique<source::LeasedSource>(client, queues, std::move(turns), terms,
+    source = std::make_unique<claims::LeasedSource>(client, queues, std::move(turns), terms,
                                                     rides_out_outages);
   }
-  const consume::Ending ending = consume::run(client, *source, *sink, console, run_journal, plan);
+  const consumer::Ending ending = consumer::run(client, *source, *sink, console, run_journal, plan);
   return {run_journal.done(), run_journal.failed(), ending};
 }
 

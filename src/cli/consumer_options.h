@@ -3,20 +3,20 @@
 
 #include <functional>
 
+#include "claims/leased_source.h"
 #include "cli/output_options.h"
 #include "cli/subcommand.h"
-#include "consume/loop.h"
-#include "source/leased_source.h"
+#include "consumer/loop.h"
 
 namespace tq::cli {
 
 struct ConsumerOptions {
-  using MakeSink = std::function<std::unique_ptr<consume::Sink>(consume::Console&)>;
+  using MakeSink = std::function<std::unique_ptr<output::Sink>(output::Console&)>;
 
   struct Totals {
     std::uint64_t done;
     std::uint64_t failed;
-    consume::Ending ending;
+    consumer::Ending ending;
   };
 
   void declare_safety(Grammar& grammar);
@@ -30,9 +30,9 @@ struct ConsumerOptions {
                  const MakeSink& make_sink) const;
 
   OutputOptions output;
-  consume::Plan plan;
-  consume::JournalRules journal;
-  source::LeaseTerms terms;
+  consumer::Plan plan;
+  output::JournalRules journal;
+  claims::LeaseTerms terms;
   std::vector<std::uint64_t> weights;
   bool at_most_once = false;
   bool rides_out_outages = false;

@@ -3,8 +3,8 @@
 
 #include "cli/consumer_options.h"
 #include "cli/queue_names.h"
-#include "consume/stream_sink.h"
 #include "os/signals.h"
+#include "output/stream_sink.h"
 
 namespace tq::cli {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 class Pop final : public Action {
  public:
   void declare(Grammar& grammar) override {
-    consume::Plan& plan = options_.plan;
+    consumer::Plan& plan = options_.plan;
     plan.count = 1;
     grammar.number("-n,--count", plan.count, 1, "Take up to N tasks");
     grammar.choice("-a,--all", plan.count, queue::unlimited,
@@ -32,8 +32,8 @@ class Pop final : public Action {
     const queue::Queues queues = queues_named(invocation.operands.all());
     const bool waits = wait_ || grammar.given("--timeout");
     options_.plan.until =
-        waits ? consume::Plan::Until::empty_after_task : consume::Plan::Until::empty;
-    if (waits) options_.terms.role = source::LeaseTerms::Role::consumer;
+        waits ? consumer::Plan::Until::empty_after_task : consumer::Plan::Until::empty;
+    if (waits) options_.terms.role = claims::LeaseTerms::Role::consumer;
 
     redis::Client client(invocation.server.settings());
     // The commonest pop has nothing to check that its first claim would not show.
@@ -47,13 +47,13 @@ class Pop final : public Action {
     const auto reader_patience =
         format.alone && getpid() != 1 ? std::optional<Duration>(1s) : std::nullopt;
     const ConsumerOptions::Totals totals =
-        options_.consume(client, queues, [&](consume::Console& console) {
-          return std::make_unique<consume::StreamSink>(
+        options_.consume(client, queues, [&](output::Console& console) {
+          return std::make_unique<output::StreamSink>(
               console,
-              consume::StreamRules{format, std::nullopt, reader_patience, options_.at_most_once});
+              output::StreamRules{format, std::nullopt, reader_patience, options_.at_most_once});
         });
     if (totals.ending.signal) os::die_of(*totals.ending.signal);
-    if (grammar.given("--all") && totals.ending.work == consume::Ending::Work::left_paused) {
+    if (grammar.given("--all") && totals.ending.work == consumer::Ending::Work::left_paused) {
       return Exit::no;
     }
     if (totals.done > 0) return Exit::done;

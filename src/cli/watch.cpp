@@ -6,16 +6,16 @@
 #include "cli/confirmation.h"
 #include "cli/consumer_options.h"
 #include "cli/queue_names.h"
-#include "consume/job.h"
-#include "consume/stream_sink.h"
+#include "jobs/job.h"
+#include "output/stream_sink.h"
 #include "queue/counts.h"
 
 namespace tq::cli {
 namespace {
 
-using consume::Plan;
-using Work = consume::Ending::Work;
-using Role = source::LeaseTerms::Role;
+using consumer::Plan;
+using Work = consumer::Ending::Work;
+using Role = claims::LeaseTerms::Role;
 
 // The time between starts for "100/s".
 Duration parse_rate(std::string_view text) {
@@ -212,31 +212,30 @@ class Watch final : public Action {
     Format format = options_.output.format(invocation.grammar, options_.plan.count);
     const auto& command = invocation.operands.after_dashes;
     if (!command) {
-      return [rules = consume::StreamRules{format, batch_, std::nullopt, options_.at_most_once}](
-                 consume::Console& console) {
-        return std::make_unique<consume::StreamSink>(console, rules);
+      return [rules = output::StreamRules{format, batch_, std::nullopt, options_.at_most_once}](
+                 output::Console& console) {
+        return std::make_unique<output::StreamSink>(console, rules);
       };
     }
-    const consume::Program program({command->begin(), command->end()},
-                                   no_replace_ ? consume::Braces::kept : consume::Braces::replaced,
-                                   fields_);
+    const jobs::Program program({command->begin(), command->end()},
+                                no_replace_ ? jobs::Braces::kept : jobs::Braces::replaced, fields_);
     if (persistent_ && program.arguments().has_placeholders()) {
       throw Error(Fault::usage,
                   "a --persistent command reads its tasks from stdin; remove the placeholder, or "
                   "add --no-replace");
     }
     format.alone = format.terminal = false;
-    const consume::JobRules rules{.program = program,
-                                  .jobs = jobs_,
-                                  .task_timeout = task_timeout_,
-                                  .grace_after_timeout = options_.plan.grace,
-                                  .is_persistent = persistent_,
-                                  .format = format,
-                                  .batch = batch_,
-                                  .groups_output = groups_,
-                                  .tags_output = tags_,
-                                  .shows_progress = options_.journal.shows_progress};
-    return [rules](consume::Console& console) { return consume::make_job_pool(rules, console); };
+    const jobs::JobRules rules{.program = program,
+                               .jobs = jobs_,
+                               .task_timeout = task_timeout_,
+                               .grace_after_timeout = options_.plan.grace,
+                               .is_persistent = persistent_,
+                               .format = format,
+                               .batch = batch_,
+                               .groups_output = groups_,
+                               .tags_output = tags_,
+                               .shows_progress = options_.journal.shows_progress};
+    return [rules](output::Console& console) { return jobs::make_job_pool(rules, console); };
   }
 
   ConsumerOptions options_;

@@ -1,5 +1,5 @@
 // Placeholders and fields.
-#include "consume/arguments.h"
+#include "jobs/arguments.h"
 
 #include <gtest/gtest.h>
 
@@ -11,8 +11,8 @@
 namespace tq::test {
 namespace {
 
-using consume::Arguments;
-using consume::Braces;
+using jobs::Arguments;
+using jobs::Braces;
 
 Words expand(const Words& words, std::string_view task, FieldFormat fields = FieldFormat::none) {
   return Arguments(words, Braces::replaced, fields).expand(task);

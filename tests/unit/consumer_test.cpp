@@ -4,14 +4,14 @@
 
 #include <csignal>
 
-#include "consume/blame.h"
-#include "consume/stderr_tail.h"
-#include "source/holds.h"
+#include "claims/holds.h"
+#include "jobs/blame.h"
+#include "output/stderr_tail.h"
 
 namespace tq::test {
 namespace {
 
-using source::Hold;
+using claims::Hold;
 
 class Holds : public testing::Test {
  protected:
@@ -21,7 +21,7 @@ class Holds : public testing::Test {
 
   // The server has given two tasks of the low queue.
   static Hold& claim(Hold& hold, std::uint64_t order) {
-    source::HoldTable::note_claimed(hold, 1, 2, order);
+    claims::HoldTable::note_claimed(hold, 1, 2, order);
     hold.batch->tasks = {"a", "b"};
     return hold;
   }
@@ -36,7 +36,7 @@ class Holds : public testing::Test {
 
   queue::Queue high_{"high"};
   queue::Queue low_{"low"};
-  source::HoldTable table_;
+  claims::HoldTable table_;
 };
 
 TEST_F(Holds, ALostReplyPutsBackEachKeyInItsOwnQueue) {
@@ -73,7 +73,7 @@ TEST_F(Holds, ThatAreAllDoneLeaveTheOthersAlone) {
 
 TEST(StderrTail, TellsARedrawFromALineEndWhereverAReadEnds) {
   const std::string_view bytes = "error\r\n\r1%\r2%\r\r\nnext\r3%\r";
-  consume::StderrTail tail;
+  output::StderrTail tail;
   for (std::size_t cut = 0; cut <= bytes.size(); ++cut) {
     tail.append(bytes.substr(0, cut));
     tail.append(bytes.substr(cut));
@@ -82,29 +82,29 @@ TEST(StderrTail, TellsARedrawFromALineEndWhereverAReadEnds) {
 }
 
 TEST(StderrTail, IsBoundedButALongLineThatIsRedrawnCostsNothing) {
-  const std::string long_line(2 * consume::longest_reason, 'x');
-  consume::StderrTail tail;
+  const std::string long_line(2 * output::longest_reason, 'x');
+  output::StderrTail tail;
   tail.append("error\n" + long_line);
   tail.append("\rshort");
   EXPECT_EQ(tail.take(), "error\nshort");
   tail.append(long_line + "\n" + long_line);
-  EXPECT_EQ(tail.take(), long_line.substr(consume::longest_reason));
+  EXPECT_EQ(tail.take(), long_line.substr(output::longest_reason));
 }
 
 TEST(Blame, FallsOnATaskOnlyForItsOwnFailure) {
-  using consume::blame;
-  using consume::StopReason;
-  using Outcome = consume::Blame::Outcome;
+  using jobs::blame;
+  using jobs::StopReason;
+  using Outcome = jobs::Blame::Outcome;
   EXPECT_EQ(blame({.status = {.code = 0}, .is_reader_gone = true}).outcome, Outcome::done);
   EXPECT_EQ(blame({.status = {.code = 3}, .is_winding_down = true}).cause, "exit status 3");
   EXPECT_EQ(blame({.status = {.signal = SIGTERM}}).cause, "killed by SIGTERM");
   EXPECT_EQ(blame({{.code = 0}, StopReason::timed_out, 1s}).cause, "timed out after 1s");
   EXPECT_TRUE(blame({{.code = 65}}).is_permanent);
-  for (const consume::CommandEnd& end :
-       std::vector<consume::CommandEnd>{{{.code = 0}, StopReason::interrupted},
-                                        {.status = {.code = 143}, .is_winding_down = true},
-                                        {.status = {.code = 1}, .is_reader_gone = true},
-                                        {.status = {.code = 0}, .is_output_lost = true}}) {
+  for (const jobs::CommandEnd& end :
+       std::vector<jobs::CommandEnd>{{{.code = 0}, StopReason::interrupted},
+                                     {.status = {.code = 143}, .is_winding_down = true},
+                                     {.status = {.code = 1}, .is_reader_gone = true},
+                                     {.status = {.code = 0}, .is_output_lost = true}}) {
     EXPECT_EQ(blame(end).outcome, Outcome::put_back);
   }
 }

@@ -3,15 +3,15 @@
 
 #include <algorithm>
 
+#include "claims/turns.h"
 #include "cli/dashboard.h"
-#include "source/turns.h"
 #include "support/process.h"
 
 namespace tq::test {
 namespace {
 
 TEST(Layers, IncludeOnlyWhatIsBelow) {
-  const Words layers{"base", "os", "redis", "queue", "source", "consume", "cli"};
+  const Words layers{"base", "os", "redis", "queue", "claims", "output", "jobs", "consumer", "cli"};
   const std::map<std::string, std::string> libraries{
       {"<hiredis/", "redis"}, {"<openssl/", "redis"}, {"<CLI/", "cli"}, {"<nlohmann/", "base"}};
   for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
@@ -30,7 +30,7 @@ TEST(Layers, IncludeOnlyWhatIsBelow) {
 
 TEST(Turns, AnEmptyQueueSavesUpNoTurns) {
   const queue::Queues queues{queue::Queue("a"), queue::Queue("b")};
-  source::Turns turns(queues, {3, 1});
+  claims::Turns turns(queues, {3, 1});
   for (int i = 0; i < 100; ++i) turns.note_served(&queues[1], 1);
   std::string served;
   for (int i = 0; i < 40; ++i) {

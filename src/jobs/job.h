@@ -1,0 +1,41 @@
+// A job is one of the -j places in which a command runs.
+#pragma once
+
+#include "jobs/process.h"
+
+namespace tq::jobs {
+
+// After the system has refused a process, no more jobs run than it allowed, for this long.
+inline constexpr Duration shortage_time = 1s;
+
+class Job {
+ public:
+  Job() = default;
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  virtual ~Job() = default;
+
+  [[nodiscard]] virtual bool is_free() const = 0;
+  [[nodiscard]] virtual bool is_running() const = 0;
+
+  // These are as for a Sink. Results go to the context's events.
+  virtual void start(claims::BatchPtr batch) = 0;
+  virtual void wait_on(os::Wait& wait) const = 0;
+  virtual void advance(const os::Wait& wait) = 0;
+  virtual void wind_down() {}
+  virtual void interrupt(std::optional<std::string_view> hold) = 0;
+
+  // See Process::leave_output.
+  virtual void leave_output() = 0;
+};
+
+// Runs the command once for each task.
+std::unique_ptr<Job> make_command_job(JobContext& context, std::size_t slot);
+
+// Keeps the command running, and sends it task after task.
+std::unique_ptr<Job> make_worker_job(JobContext& context, std::size_t slot);
+
+// Hands each batch to whichever job is free.
+std::unique_ptr<output::Sink> make_job_pool(JobRules rules, output::Console& console);
+
+}  // namespace tq::jobs
