@@ -133,7 +133,7 @@ void LeasedSource::receive_tasks(Hold& hold) {
   }
 }
 
-BatchPtr LeasedSource::take() {
+BatchPtr LeasedSource::take(const Demand& /*demand*/) {
   Hold* hold = holds_.next_claimed();
   if (hold == nullptr || !hold->has_tasks_here()) return nullptr;
   const bool may_be_outranked = std::ranges::any_of(claims_, [&](const Claim& look) {

@@ -31,7 +31,7 @@ class LeasedSource final : public Source {
                bool rides_out_outages);
 
   Events receive() override;
-  BatchPtr take() override;
+  BatchPtr take(const Demand& demand) override;
   void settle(Settlement settlement) override;
   void send(const Demand& demand, os::Wait& wait) override;
   void close() override;

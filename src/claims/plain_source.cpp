@@ -86,7 +86,7 @@ void PlainSource::receive_wake_up(Parking::WakeUp wake_up) {
       std::make_shared<Batch>(Batch{&*queue, {}, {reply[1].text}, {}, std::move(reply)}));
 }
 
-BatchPtr PlainSource::take() {
+BatchPtr PlainSource::take(const Demand& /*demand*/) {
   if (popped_.empty() || !returns_.empty()) return nullptr;
   const Group& order = turns_.order();
   const auto next = std::ranges::min_element(

@@ -17,7 +17,7 @@ class PlainSource final : public Source {
               bool waits);
 
   Events receive() override;
-  BatchPtr take() override;
+  BatchPtr take(const Demand& demand) override;
   void settle(Settlement settlement) override;
   void send(const Demand& demand, os::Wait& wait) override;
   void close() override;

@@ -101,7 +101,8 @@ void Readiness::receive() {
 }
 
 void Readiness::receive_subscription() {
-  bool has_news = is_subscribed_ && client_.take_news(Parking::subscription_lane);
+  bool has_news = is_subscribed_ && (!client_.take_messages(Parking::subscription_lane).empty() ||
+                                     !client_.is_open(Parking::subscription_lane));
   if (has_news && !client_.is_open(Parking::subscription_lane)) is_subscribed_ = false;
   if (subscribing_ && subscribing_->is_done) {
     const std::optional<Error> error = std::exchange(subscribing_, nullptr)->error;
@@ -111,7 +112,7 @@ void Readiness::receive_subscription() {
       client_.close(Parking::subscription_lane);
       subscribe_at_ = error->is_outage() ? now() + longest_between_looks : never;
     }
-    client_.take_news(Parking::subscription_lane);
+    client_.take_messages(Parking::subscription_lane);
     has_news = true;  // Something may have been published before the subscription began.
   }
   if (!has_news) return;

@@ -110,8 +110,8 @@ class Source {
   // Takes in the replies that have arrived.
   virtual Events receive() = 0;
 
-  // Returns the next batch that has been claimed, or null. It must come back through settle.
-  virtual BatchPtr take() = 0;
+  // Returns the next claimed batch that may start, or null. It must come back through settle.
+  virtual BatchPtr take(const Demand& demand) = 0;
 
   virtual void settle(Settlement settlement) = 0;
 

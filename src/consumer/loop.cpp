@@ -143,8 +143,8 @@ class Loop {
   }
 
   void start_batches() {
-    while (demand().batches > 0) {
-      claims::BatchPtr batch = source_.take();
+    for (claims::Demand wanted = demand(); wanted.batches > 0; wanted = demand()) {
+      claims::BatchPtr batch = source_.take(wanted);
       if (!batch) return;
       in_hand_ += batch->tasks.size();
       runs_alone_ = is_on_last_chance(*batch);

@@ -232,10 +232,12 @@ void Client::close(Lane lane) {
   links_.remove_if([&](const Link& link) { return link.lane() == lane; });
 }
 
-bool Client::take_news(Lane lane) {
-  bool has_news = false;
-  for (Link& link : links_) has_news = (link.lane() == lane && link.take_news()) || has_news;
-  return has_news;
+std::vector<Reply> Client::take_messages(Lane lane) {
+  std::vector<Reply> messages;
+  for (Link& link : links_) {
+    if (link.lane() == lane) std::ranges::move(link.take_messages(), std::back_inserter(messages));
+  }
+  return messages;
 }
 
 bool Client::is_open(Lane lane) const {

@@ -68,7 +68,7 @@ class Client {
   // These act on a lane's connections. Closing one abandons its request.
   void hang_up(Lane lane);
   void close(Lane lane);
-  bool take_news(Lane lane);
+  std::vector<Reply> take_messages(Lane lane);  // What a subscription has brought.
   [[nodiscard]] bool is_open(Lane lane) const;
 
  private:

@@ -56,7 +56,7 @@ void Link::collect() {
       finished_.push_back(std::move(request));
     }
   }
-  if (!connection_->take_messages().empty() || connection_->has_failed()) has_news_ = true;
+  for (Reply& message : connection_->take_messages()) messages_.push_back(std::move(message));
   if (connection_->has_failed()) connection_.reset();
 }
 

@@ -24,13 +24,11 @@ class Link {
 
   // Drops the connection if it is idle, so that the next request opens a new one.
   void reconnect() {
-    if (!connection_ || !is_idle()) return;
-    connection_.reset();
-    has_news_ = true;
+    if (is_idle()) connection_.reset();
   }
 
-  // True if a subscription has had a message, or has ended, since the last call.
-  bool take_news() { return std::exchange(has_news_, false); }
+  // What a subscription has brought since the last call.
+  std::vector<Reply> take_messages() { return std::exchange(messages_, {}); }
 
   [[nodiscard]] const os::Address& node() const { return node_; }
   [[nodiscard]] Lane lane() const { return lane_; }
@@ -55,7 +53,7 @@ class Link {
   Time ping_deadline_ = never;
   std::vector<RequestPtr> waiting_;
   std::vector<RequestPtr> finished_;
-  bool has_news_ = false;
+  std::vector<Reply> messages_;
 };
 
 }  // namespace tq::redis
