@@ -4,7 +4,7 @@ add_custom_command(
   OUTPUT ${generated}/queue/scripts.h
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/queue/scripts.h
           -P ${CMAKE_CURRENT_SOURCE_DIR}/queue/lua/embed.cmake
-  DEPENDS ${lua_files}
+  DEPENDS ${lua_files} queue/keys.h
   VERBATIM)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)

@@ -15,7 +15,7 @@ constexpr Duration longest_hold_up = 1s;
 
 }  // namespace
 
-void Health::note_failure(const Queue* queue, const Error& error) {
+void Health::note_failure(QueueId queue, const Error& error) {
   Trouble& trouble = troubles_.try_emplace(queue, Trouble{error}).first->second;
   if (!trouble.error.is_outage()) trouble.since = now();
   trouble.error = error;
@@ -32,7 +32,7 @@ void Health::note_failure(const Queue* queue, const Error& error) {
   }
 }
 
-void Health::note_answer(const Queue* queue) {
+void Health::note_answer(QueueId queue) {
   if (!is_down(queue)) return;
   troubles_.erase(queue);
   back_since_ = now();
@@ -43,13 +43,13 @@ void Health::note_answer(const Queue* queue) {
   }
 }
 
-void Health::note_claim_answer(const Queue* queue) {
+void Health::note_claim_answer(QueueId queue) {
   has_been_served_ = true;
   note_answer(queue);
   troubles_.erase(queue);
 }
 
-bool Health::is_down(const Queue* queue) const {
+bool Health::is_down(QueueId queue) const {
   const auto found = troubles_.find(queue);
   return found != troubles_.end() && !found->second.is_given_up;
 }
@@ -59,22 +59,21 @@ bool Health::any_down() const {
                              [](const auto& entry) { return !entry.second.is_given_up; });
 }
 
-Group Health::servable(const Group& order) const {
-  if (troubles_.empty()) return order;
-  Group queues;
-  Group down;
-  for (const Queue* queue : order) {
-    const bool is_held_up = std::ranges::any_of(down, [&](const Queue* urgent) {
-      return !client_.has_slots() || urgent->slot() == queue->slot() ||
-             now() < troubles_.at(urgent).since + longest_hold_up;
-    });
-    if (is_down(queue)) down.push_back(queue);
-    if (is_well(queue) && !is_held_up) queues.push_back(queue);
+std::vector<Reach> Health::reach() const {
+  std::vector<Reach> all(queues_.size());
+  for (const auto& [urgent, trouble] : troubles_) {
+    all[urgent] = {trouble.is_given_up ? Reach::Health::given_up : Reach::Health::down,
+                   trouble.is_due, false};
+    const bool holds_up_all = !client_.has_slots() || now() < trouble.since + longest_hold_up;
+    for (QueueId queue = urgent + 1; queue < all.size() && !trouble.is_given_up; ++queue) {
+      if (holds_up_all || queues_[urgent].slot() == queues_[queue].slot())
+        all[queue].is_servable = false;
+    }
   }
-  return queues;
+  return all;
 }
 
-bool Health::may_try(const Queue* queue) const {
+bool Health::may_try(QueueId queue) const {
   const auto found = troubles_.find(queue);
   return found == troubles_.end() || found->second.is_due;
 }
@@ -83,11 +82,11 @@ void Health::begin_exchange() {
   for (auto& [queue, trouble] : troubles_) {
     trouble.is_due = now() >= trouble.next_try;
     // A consumer with no queue left to serve ends, and prints the error then.
-    const bool goes_on = trouble.is_given_up && troubles_.size() < queue_count_;
+    const bool goes_on = trouble.is_given_up && troubles_.size() < queues_.size();
     if (goes_on &&
         std::exchange(logged_refusals_[queue], trouble.error.what()) != trouble.error.what()) {
       events_.messages.push_back(
-          cat(queue->name(), " is not served for now: ", trouble.error.what()));
+          cat(queues_[queue].name(), " is not served for now: ", trouble.error.what()));
     }
   }
 }
@@ -121,7 +120,7 @@ void Health::describe(Status& status) const {
   if (troubles_.empty()) return;
   status.error = troubles_.begin()->second.error;
   status.is_blocked = any_down();
-  status.has_no_queue_left = troubles_.size() == queue_count_ && !any_down();
+  status.has_no_queue_left = troubles_.size() == queues_.size() && !any_down();
 }
 
 }  // namespace tq::claims

@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "claims/source.h"
+#include "claims/topology.h"
 #include "redis/client.h"
 
 namespace tq::claims {
@@ -14,29 +14,24 @@ class Health {
  public:
   // Unless it `rides_out_outages`, a consumer gives a queue up when the client's patience ends.
   Health(const redis::Client& client, const Queues& queues, bool rides_out_outages, Events& events)
-      : client_(client),
-        queue_count_(queues.size()),
-        rides_out_outages_(rides_out_outages),
-        events_(events) {}
+      : client_(client), queues_(queues), rides_out_outages_(rides_out_outages), events_(events) {}
 
-  void note_failure(const Queue* queue, const Error& error);
+  void note_failure(QueueId queue, const Error& error);
 
   // Any answer ends an outage. Only an answer to a claim ends a refusal.
-  void note_answer(const Queue* queue);
-  void note_claim_answer(const Queue* queue);
+  void note_answer(QueueId queue);
+  void note_claim_answer(QueueId queue);
 
-  [[nodiscard]] bool is_well(const Queue* queue) const { return !troubles_.contains(queue); }
-  [[nodiscard]] bool is_down(const Queue* queue) const;
-  [[nodiscard]] bool is_given_up(const Queue* queue) const {
-    return !is_well(queue) && !is_down(queue);
-  }
+  [[nodiscard]] bool is_well(QueueId queue) const { return !troubles_.contains(queue); }
+  [[nodiscard]] bool is_down(QueueId queue) const;
+  [[nodiscard]] bool is_given_up(QueueId queue) const { return !is_well(queue) && !is_down(queue); }
 
-  // Of queues in order of priority, those that may give tasks now. One that is down holds up those
-  // behind it for a moment, and for as long as it is down if they are certainly on the same server.
-  [[nodiscard]] Group servable(const Group& order) const;
+  // A queue that is down holds up the less urgent ones for a moment, and for as long as it is down
+  // if they are certainly on the same server.
+  [[nodiscard]] std::vector<Reach> reach() const;
 
   // True if the queue is well, or if it is time to try it again.
-  [[nodiscard]] bool may_try(const Queue* queue) const;
+  [[nodiscard]] bool may_try(QueueId queue) const;
 
   // Call this before and after each exchange. Tries are spaced by at most `longest_pause`.
   void begin_exchange();
@@ -63,11 +58,11 @@ class Health {
   [[nodiscard]] bool any_down() const;
 
   const redis::Client& client_;
-  std::size_t queue_count_;
+  const Queues& queues_;
   bool rides_out_outages_;
   Events& events_;
-  std::map<const Queue*, Trouble> troubles_;
-  std::map<const Queue*, std::string> logged_refusals_;
+  std::map<QueueId, Trouble> troubles_;
+  std::map<QueueId, std::string> logged_refusals_;
   std::optional<Time> logged_outage_since_;
   Code logged_code_ = Code::other;
   std::optional<Time> back_since_;

@@ -11,12 +11,13 @@ constexpr int most_lost_connections = 5;
 
 }  // namespace
 
-redis::Lane Parking::lane_of(const Queue* queue) const {
-  return subscription_lane + 1 + static_cast<redis::Lane>(queue - first_queue_);
-}
-
-void Parking::park(const Queue* queue, redis::Command command, Duration timeout) {
-  if (!may_connect()) {
+void Parking::park(QueueId queue, redis::Command command, Duration timeout) {
+  if (queue >= most_parked_ && !std::exchange(has_said_limit_, true)) {
+    events_.messages.push_back(cat("looking for tasks every ", format_duration(poll_interval),
+                                   " in some queues, because the limit on open files leaves no "
+                                   "connection for each"));
+  }
+  if (!may_connect() || queue >= most_parked_) {
     client_.close(lane_of(queue));
     // Timers that end together lead to one request.
     spots_[queue] = {nullptr, Time((now().time_since_epoch() / poll_interval + 1) * poll_interval)};
@@ -74,7 +75,7 @@ void Parking::hang_up() {
   for (auto& [queue, spot] : spots_) hang_up(queue);
 }
 
-void Parking::hang_up(const Queue* queue) {
+void Parking::hang_up(QueueId queue) {
   lost_connections_.erase(queue);
   client_.hang_up(lane_of(queue));
 }

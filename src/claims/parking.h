@@ -1,6 +1,6 @@
 // Commands that block until a task arrives, each on a connection of its own. When such a command
-// is refused, or the server has no connection to spare, a short timer stands in for it, so the
-// consumer polls.
+// is refused, or the server or this process has no connection to spare, a short timer stands in for
+// it, so the consumer polls.
 #pragma once
 
 #include <map>
@@ -14,7 +14,7 @@ class Parking {
  public:
   // A command that has ended. With neither a reply nor a refusal, the queue is simply worth a look.
   struct WakeUp {
-    const Queue* queue;
+    QueueId queue;
     std::optional<redis::Reply> reply{};  // Nil if the command timed out.
     std::optional<Error> refusal{};       // The server will never run this command.
   };
@@ -22,22 +22,23 @@ class Parking {
   // The lane after the main one is left for a subscription.
   static constexpr redis::Lane subscription_lane = 1;
 
-  Parking(redis::Client& client, const Queues& queues, Events& events)
-      : client_(client), first_queue_(queues.data()), events_(events) {}
+  // Only the first `most_parked` queues get a connection.
+  Parking(redis::Client& client, Events& events, std::size_t most_parked)
+      : client_(client), events_(events), most_parked_(most_parked) {}
 
   // True while a command or a timer is waiting for this queue.
-  [[nodiscard]] bool is_parked(const Queue* queue) const { return spots_.contains(queue); }
+  [[nodiscard]] bool is_parked(QueueId queue) const { return spots_.contains(queue); }
   [[nodiscard]] bool is_empty() const { return spots_.empty(); }
 
   // `command` lacks its last argument, which is the timeout.
-  void park(const Queue* queue, redis::Command command, Duration timeout);
+  void park(QueueId queue, redis::Command command, Duration timeout);
 
   std::vector<WakeUp> collect();
   void wait_on(os::Wait& wait) const;
 
   // Cancels the commands, which then end with an error. A reply that is on its way may be lost.
   void hang_up();
-  void hang_up(const Queue* queue);
+  void hang_up(QueueId queue);
 
   // Ends the timers, and starts no more.
   void stop();
@@ -52,14 +53,15 @@ class Parking {
     Time wake_at = never;
   };
 
-  [[nodiscard]] redis::Lane lane_of(const Queue* queue) const;
+  static redis::Lane lane_of(QueueId queue) { return subscription_lane + 1 + queue; }
 
   redis::Client& client_;
-  const Queue* first_queue_;
   Events& events_;
-  std::map<const Queue*, Spot> spots_;
-  std::map<const Queue*, int> lost_connections_;  // It counts each queue's losses in a row.
+  std::size_t most_parked_;
+  std::map<QueueId, Spot> spots_;
+  std::map<QueueId, int> lost_connections_;  // It counts each queue's losses in a row.
   Time no_connections_until_{};
+  bool has_said_limit_ = false;
   bool is_stopped_ = false;
 };
 

@@ -18,13 +18,13 @@ constexpr Duration longest_between_tries = 1s;
 }  // namespace
 
 PlainSource::PlainSource(redis::Client& client, const Queues& queues, Turns turns,
-                         bool rides_out_outages, bool waits)
+                         bool rides_out_outages, bool waits, std::size_t most_parked)
     : client_(client),
       queues_(queues),
       turns_(std::move(turns)),
       waits_(waits),
       health_(client, queues, rides_out_outages, events_),
-      parking_(client, queues, events_) {}
+      parking_(client, events_, most_parked) {}
 
 Events PlainSource::receive() {
   // A redirection can change the order in which the server runs requests.
@@ -47,7 +47,7 @@ Events PlainSource::receive() {
   return std::exchange(events_, {});
 }
 
-void PlainSource::note_answer(const Queue* queue, const std::optional<Error>& error) {
+void PlainSource::note_answer(QueueId queue, const std::optional<Error>& error) {
   error ? health_.note_failure(queue, *error) : health_.note_claim_answer(queue);
   is_outdated_ = true;
 }
@@ -58,13 +58,14 @@ void PlainSource::receive_pop(const Pop& pop) {
     return;
   }
   health_.note_claim_answer(pop.queue);
-  redis::Reply reply = pop.request->take();
-  const bool has_tasks = pop.size == 0 ? reply.text != "none" : !reply.is_nil();
+  const auto reply = std::make_shared<redis::Reply>(pop.request->take());
+  const bool has_tasks = pop.size == 0 ? reply->text != "none" : !reply->is_nil();
   contents_[pop.queue] = has_tasks ? Content::some : Content::none;
   if (pop.size == 0 || !has_tasks) return;
-  auto batch = std::make_shared<Batch>(Batch{pop.queue});
-  if (pop.size == 1) batch->tasks = {reply.text};
-  batch->fill(std::move(reply));
+  auto batch = std::make_shared<Batch>(Batch{.queue = &queues_[pop.queue], .storage = reply});
+  if (pop.size == 1) batch->tasks = {reply->text};
+  batch->tasks.reserve(reply->items.size());
+  for (const redis::Value& task : reply->items) batch->tasks.push_back(task.text);
   if (batch->tasks.empty()) {
     contents_[pop.queue] = Content::none;
     return;
@@ -79,21 +80,33 @@ void PlainSource::receive_wake_up(Parking::WakeUp wake_up) {
   if (wake_up.reply && wake_up.reply->is_nil()) return;
   is_outdated_ = true;
   if (!wake_up.reply) return;
-  redis::Reply& reply = *wake_up.reply;
-  const auto queue = std::ranges::find(queues_, reply[0].text, &Queue::name);
-  if (queue == queues_.end()) return;
+  const auto reply = std::make_shared<redis::Reply>(std::move(*wake_up.reply));
+  const QueueId queue = id_of((*reply)[0].text);
+  if (queue == queues_.size()) return;
   popped_.push_back(
-      std::make_shared<Batch>(Batch{&*queue, {}, {reply[1].text}, {}, std::move(reply)}));
+      std::make_shared<Batch>(Batch{&queues_[queue], {}, {(*reply)[1].text}, {}, reply}));
+}
+
+QueueId PlainSource::id_of(std::string_view name) const {
+  return static_cast<QueueId>(std::ranges::find(queues_, name, &Queue::name) - queues_.begin());
+}
+
+Group PlainSource::servable() const {
+  const std::vector<Reach> reach = health_.reach();
+  Group order = turns_.order();
+  std::erase_if(order, [&](QueueId queue) { return !reach[queue].is_servable; });
+  return order;
 }
 
 BatchPtr PlainSource::take(const Demand& /*demand*/) {
   if (popped_.empty() || !returns_.empty()) return nullptr;
   const Group& order = turns_.order();
-  const auto next = std::ranges::min_element(
-      popped_, {}, [&](const BatchPtr& batch) { return std::ranges::find(order, batch->queue); });
+  const auto next = std::ranges::min_element(popped_, {}, [&](const BatchPtr& batch) {
+    return std::ranges::find(order, id_of(batch->queue->name()));
+  });
   BatchPtr batch = *next;
   popped_.erase(next);
-  turns_.note_served(batch->queue, batch->tasks.size());
+  turns_.note_served(id_of(batch->queue->name()), batch->tasks.size());
   is_outdated_ = true;
   return batch;
 }
@@ -121,9 +134,9 @@ void PlainSource::send(const Demand& demand, os::Wait& wait) {
 // A pop of no tasks is refused for the same reasons as any other, but it needs no free job, and a
 // lost reply costs no task.
 void PlainSource::send_probes() {
-  for (const Queue& queue : queues_) {
-    if (health_.is_well(&queue) || !health_.may_try(&queue) || probes_.contains(&queue)) continue;
-    probes_[&queue] = client_.send(Command("RPOP").key(queue.name()).add(0).repeatable());
+  for (QueueId queue = 0; queue < queues_.size(); ++queue) {
+    if (health_.is_well(queue) || !health_.may_try(queue) || probes_.contains(queue)) continue;
+    probes_[queue] = client_.send(Command("RPOP").key(queues_[queue].name()).add(0).repeatable());
   }
 }
 
@@ -133,7 +146,7 @@ void PlainSource::send_return() {
     returns_.push_back({batch, 0, batch->tasks.size()});
   }
   Return& last = returns_.back();
-  if (!health_.may_try(last.batch->queue)) return;
+  if (!health_.may_try(id_of(last.batch->queue->name()))) return;
   const Queue& queue = *last.batch->queue;
   Command push = last.needs_script ? queue.run(queue::scripts::move_in) : Command("RPUSH");
   last.needs_script ? push.add("RPUSH") : push.key(queue.name());
@@ -144,7 +157,7 @@ void PlainSource::send_return() {
 
 void PlainSource::receive_return() {
   Return& last = returns_.back();
-  const Queue* queue = last.batch->queue;
+  const QueueId queue = id_of(last.batch->queue->name());
   const std::optional<Error> error = std::exchange(last.request, nullptr)->error;
   // If the script is refused too, the next try is a plain push again.
   last.needs_script = !last.needs_script && error && error->code() == Code::out_of_memory;
@@ -164,12 +177,13 @@ void PlainSource::send_pops(const Demand& demand) {
   if (queues_.size() > 1 && (!pops_.empty() || !popped_.empty())) return;
   if (std::exchange(is_outdated_, false)) contents_.clear();
   bool has_popped = false;
-  for (const Queue* queue : health_.servable(turns_.order())) {
+  for (const QueueId queue : servable()) {
     const Content content = contents_[queue];
     if (content == Content::none) continue;
     if (std::exchange(has_popped, true)) {
       if (content == Content::unknown) {
-        pops_.push_back({queue, 0, client_.send(Command("TYPE").key(queue->name()).repeatable())});
+        pops_.push_back(
+            {queue, 0, client_.send(Command("TYPE").key(queues_[queue].name()).repeatable())});
       }
       continue;
     }
@@ -178,11 +192,12 @@ void PlainSource::send_pops(const Demand& demand) {
     for (const BatchPtr& batch : popped_) tasks += batch->tasks.size();
     for (const Pop& pop : pops_) tasks += pop.size;
     // RPOP cannot stop at a number of bytes, so the count grows only while the tasks are small.
-    for (std::size_t size = 0;
-         (size = std::min(demand.next_claim(batches, tasks), size_.next())) > 0;
-         ++batches, tasks += size) {
+    for (; demand.more_batches(batches, tasks) > 0; ++batches) {
+      const auto size = static_cast<std::size_t>(
+          std::min<std::uint64_t>({demand.batch_size, demand.limit - tasks, size_.next()}));
+      tasks += size;
       Command pop("RPOP");
-      pop.key(queue->name());
+      pop.key(queues_[queue].name());
       if (size > 1) pop.add(size);
       pops_.push_back({queue, size, client_.send(std::move(pop))});
       if (size < demand.batch_size || turns_.is_weighted()) break;
@@ -191,13 +206,13 @@ void PlainSource::send_pops(const Demand& demand) {
 }
 
 void PlainSource::park() {
-  const Group well = health_.servable(turns_.order());
-  for (const Group& group : split_into_groups(well, client_.has_slots())) {
-    if (std::ranges::any_of(group, [&](const Queue* queue) { return parking_.is_parked(queue); })) {
+  const Group well = servable();
+  for (const Group& group : split_into_groups(queues_, well, client_.has_slots())) {
+    if (std::ranges::any_of(group, [&](QueueId queue) { return parking_.is_parked(queue); })) {
       continue;
     }
     Command pop("BRPOP");
-    for (const Queue* queue : group) pop.key(queue->name());
+    for (const QueueId queue : group) pop.key(queues_[queue].name());
     // With weights the order changes, and a group's connection should not.
     parking_.park(*std::ranges::min_element(group), std::move(pop), longest_block);
   }
@@ -215,11 +230,10 @@ Status PlainSource::status() const {
   const bool has_tasks = !popped_.empty() || !returns_.empty();
   status.is_empty = status.is_drained =
       !is_outdated_ && !has_tasks && pops_.empty() &&
-      std::ranges::all_of(queues_, [&](const Queue& queue) {
-        const auto found = contents_.find(&queue);
-        return health_.is_given_up(&queue) ||
-               (health_.is_well(&queue) && found != contents_.end() &&
-                found->second == Content::none);
+      std::ranges::all_of(turns_.order(), [&](QueueId queue) {
+        const auto found = contents_.find(queue);
+        return health_.is_given_up(queue) || (health_.is_well(queue) && found != contents_.end() &&
+                                              found->second == Content::none);
       });
   // An unanswered RPOP or BRPOP may yet bring a task that has to go back.
   status.owes_settlement = has_tasks || has_lost_tasks_;

@@ -14,7 +14,7 @@ namespace tq::claims {
 class PlainSource final : public Source {
  public:
   PlainSource(redis::Client& client, const Queues& queues, Turns turns, bool rides_out_outages,
-              bool waits);
+              bool waits, std::size_t most_parked);
 
   Events receive() override;
   BatchPtr take(const Demand& demand) override;
@@ -26,7 +26,7 @@ class PlainSource final : public Source {
  private:
   // An RPOP on its way, or with a size of 0, a TYPE that asks whether the list exists.
   struct Pop {
-    const Queue* queue;
+    QueueId queue;
     std::size_t size;
     redis::RequestPtr request;
   };
@@ -42,7 +42,7 @@ class PlainSource final : public Source {
 
   enum class Content { unknown, none, some };
 
-  void note_answer(const Queue* queue, const std::optional<Error>& error);
+  void note_answer(QueueId queue, const std::optional<Error>& error);
   void receive_pop(const Pop& pop);
   void receive_wake_up(Parking::WakeUp wake_up);
   void receive_return();
@@ -50,6 +50,8 @@ class PlainSource final : public Source {
   void send_probes();
   void send_pops(const Demand& demand);
   void park();
+  [[nodiscard]] Group servable() const;
+  [[nodiscard]] QueueId id_of(std::string_view name) const;
 
   redis::Client& client_;
   const Queues& queues_;
@@ -59,9 +61,9 @@ class PlainSource final : public Source {
   Health health_;
   Parking parking_;
   BatchSize size_;
-  std::map<const Queue*, Content> contents_;
+  std::map<QueueId, Content> contents_;
   std::list<Pop> pops_;
-  std::map<const Queue*, redis::RequestPtr> probes_;
+  std::map<QueueId, redis::RequestPtr> probes_;
   std::deque<BatchPtr> popped_;  // Not yet taken, earliest first.
   std::deque<Return> returns_;   // Earliest first, so they are sent from the back.
   bool is_outdated_ = true;      // Time has passed since contents_ was learnt.

@@ -15,25 +15,21 @@
 
 namespace tq::claims {
 
-using queue::Group;
 using queue::Queue;
 using queue::Queues;
 
-// The tasks of one claim, in order.
+// A queue's place among the consumer's queues. The most urgent is 0.
+using QueueId = std::size_t;
+using Group = std::vector<QueueId>;
+
+// The tasks that one job gets at once, in order.
 struct Batch {
   const Queue* queue = nullptr;
   std::string hold{};  // The key of the server's copy; empty if it keeps none.
   std::vector<std::string_view> tasks{};
-  std::vector<queue::History> histories{};  // Empty if no task has had an attempt.
-  redis::Reply storage{};                   // What the tasks point into.
-  bool is_cancelled = false;                // A purge or a requeue has cancelled it.
-
-  // Takes the tasks from a reply that is an array of them.
-  void fill(redis::Reply reply) {
-    storage = std::move(reply);
-    tasks.reserve(storage.items.size());
-    for (const redis::Value& task : storage.items) tasks.push_back(task.text);
-  }
+  std::vector<queue::History> histories{};        // Empty if no task has had an attempt.
+  std::shared_ptr<const redis::Reply> storage{};  // What the tasks point into.
+  bool is_cancelled = false;                      // A purge or a requeue has cancelled it.
 
   [[nodiscard]] queue::History history(std::size_t index) const {
     return index < histories.size() ? histories[index] : queue::History{};
@@ -63,18 +59,23 @@ struct Demand {
   std::size_t batch_size = 1;
   std::size_t prefetch = 0;  // Further tasks to claim now, for a reader that will soon want them.
   std::uint64_t limit = queue::unlimited;  // The most tasks in all.
-  bool retries_last = false;               // Take a due retry only if nothing else waits.
+  bool retries_last = false;  // Take a due retry only if nothing else waits in any queue.
 
   [[nodiscard]] bool is_none() const { return batches == 0 && prefetch == 0; }
 
-  // How many tasks to claim next, when this many have been claimed and not yet taken.
-  [[nodiscard]] std::size_t next_claim(std::size_t claimed_batches,
-                                       std::size_t claimed_tasks) const {
-    const bool has_room =
-        claimed_batches < batches ||
-        (prefetch > 0 && claimed_tasks + batch_size <= batches * batch_size + prefetch);
-    if (!has_room || claimed_tasks >= limit) return 0;
-    return static_cast<std::size_t>(std::min<std::uint64_t>(batch_size, limit - claimed_tasks));
+  // How many more batches to claim, when these have been claimed and not yet taken.
+  [[nodiscard]] std::size_t more_batches(std::size_t claimed_batches,
+                                         std::uint64_t claimed_tasks) const {
+    if (claimed_tasks >= limit) return 0;
+    const std::uint64_t room = prefetch == 0 ? 0 : std::uint64_t{batches} * batch_size + prefetch;
+    const std::uint64_t wanted =
+        std::max<std::uint64_t>(batches - std::min(batches, claimed_batches),
+                                (room - std::min(room, claimed_tasks)) / batch_size);
+    return static_cast<std::size_t>(std::min(wanted, batches_for(limit - claimed_tasks)));
+  }
+
+  [[nodiscard]] std::uint64_t batches_for(std::uint64_t tasks) const {
+    return tasks == 0 ? 0 : (tasks - 1) / batch_size + 1;
   }
 };
 

@@ -1,8 +1,22 @@
 #include "cli/consumer_options.h"
 
 #include "claims/plain_source.h"
+#include "jobs/job.h"
+#include "os/spawn.h"
 
 namespace tq::cli {
+namespace {
+
+// Commands come first, so connections that only wait for tasks get the descriptors that are left.
+std::size_t spare_connections(std::size_t jobs) {
+  constexpr std::uint64_t in_reserve = 8;
+  const std::uint64_t limit = os::raise_file_limit();
+  const std::uint64_t needed = os::files_in_reserve + jobs * jobs::files_per_job;
+  return static_cast<std::size_t>(
+      in_reserve + std::min<std::uint64_t>(limit - std::min(limit, needed), INT32_MAX));
+}
+
+}  // namespace
 
 void ConsumerOptions::declare_safety(Grammar& grammar) {
   grammar.heading("Crashes and signals");
@@ -40,13 +54,15 @@ ConsumerOptions::Totals ConsumerOptions::consume(redis::Client& client, const qu
   output::Journal run_journal(journal, console);
   const std::unique_ptr<output::Sink> sink = make_sink(console);
   claims::Turns turns(queues, weights);
+  claims::LeaseTerms fitted = terms;
+  if (terms.role != claims::LeaseTerms::Role::visitor) fitted.most_parked = spare_connections(jobs);
   std::unique_ptr<claims::Source> source;
   if (at_most_once) {
     const bool waits = terms.role != claims::LeaseTerms::Role::visitor;
     source = std::make_unique<claims::PlainSource>(client, queues, std::move(turns),
-                                                   rides_out_outages, waits);
+                                                   rides_out_outages, waits, fitted.most_parked);
   } else {
-    source = std::make_unique<claims::LeasedSource>(client, queues, std::move(turns), terms,
+    source = std::make_unique<claims::LeasedSource>(client, queues, std::move(turns), fitted,
                                                     rides_out_outages);
   }
   const consumer::Ending ending = consumer::run(client, *source, *sink, console, run_journal, plan);

@@ -34,6 +34,7 @@ struct ConsumerOptions {
   output::JournalRules journal;
   claims::LeaseTerms terms;
   std::vector<std::uint64_t> weights;
+  std::size_t jobs = 1;
   bool at_most_once = false;
   bool rides_out_outages = false;
 };

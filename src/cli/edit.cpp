@@ -71,6 +71,12 @@ class Requeue final : public Action {
       invocation.grammar.refuse({"--waiting"},
                                 "would move every task to where it is; add --to, --match or -n");
     }
+    if (target.name() != queue.name()) {
+      invocation.grammar.refuse(
+          {"--running"},
+          "cannot be used with --to; pause the queue, requeue the tasks with "
+          "--running --front, and when they wait, move them with --waiting --to");
+    }
     redis::Client client(invocation.server.settings());
     check_on_server(client, {queue, target}, Suspect::globs);
     const std::uint64_t moved = tally_up("requeued", selection_.state, cat("to ", target.name()),

@@ -69,7 +69,7 @@ class Watch final : public Action {
   void declare(Grammar& grammar) override {
     Plan& plan = options_.plan;
     grammar.heading("Running commands ({} is the task; {.} {/} {//} {/.} are parts of a path)");
-    grammar.number("-j,--jobs", jobs_, 1, "Run up to N commands at once (1)", 4096);
+    grammar.number("-j,--jobs", options_.jobs, 1, "Run up to N commands at once (1)", 4096);
     grammar.choice("--drain", plan.until, Plan::Until::drained,
                    "Stop when no task waits and no retry is pending");
     grammar.number("-n,--count", plan.count, 1, "Stop after N tasks");
@@ -226,7 +226,7 @@ class Watch final : public Action {
     }
     format.alone = format.terminal = false;
     const jobs::JobRules rules{.program = program,
-                               .jobs = jobs_,
+                               .jobs = options_.jobs,
                                .task_timeout = task_timeout_,
                                .grace_after_timeout = options_.plan.grace,
                                .is_persistent = persistent_,
@@ -239,7 +239,6 @@ class Watch final : public Action {
   }
 
   ConsumerOptions options_;
-  std::size_t jobs_ = 1;
   std::size_t batch_ = 1;
   std::optional<Duration> task_timeout_;
   FieldFormat fields_ = FieldFormat::none;

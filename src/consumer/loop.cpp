@@ -21,13 +21,6 @@ constexpr Duration signal_echo = 2ms;
 constexpr Duration last_wait = 1s;
 constexpr int round_trips_to_leave = 5;
 
-// One more death would fail a task in this batch, so no other may start and share the blame.
-bool is_on_last_chance(const claims::Batch& batch) {
-  return std::ranges::any_of(batch.histories, [](queue::History history) {
-    return history.deaths + 1 >= queue::most_deaths;
-  });
-}
-
 class Loop {
  public:
   Loop(redis::Client& client, claims::Source& source, output::Sink& sink, output::Console& console,
@@ -113,7 +106,6 @@ class Loop {
       if ((signal_ || state_ == State::abandoning) && !batch.is_cancelled) {
         stopped_tasks_ += batch.tasks.size() - result.settlement.handled;
       }
-      if (is_on_last_chance(batch)) runs_alone_ = false;
       idle_since_ = now();
       source_.settle(std::move(result.settlement));
     }
@@ -147,7 +139,6 @@ class Loop {
       claims::BatchPtr batch = source_.take(wanted);
       if (!batch) return;
       in_hand_ += batch->tasks.size();
-      runs_alone_ = is_on_last_chance(*batch);
       sink_.start(std::move(batch));
       take_results();
     }
@@ -157,8 +148,7 @@ class Loop {
 
   // A task is claimed only for room that is free now, so that a more urgent one can still go next.
   claims::Demand demand() {
-    const bool is_taking =
-        state_ == State::serving && !must_stop() && !runs_alone_ && !journal_.is_congested();
+    const bool is_taking = state_ == State::serving && !must_stop() && !journal_.is_congested();
     if (!is_taking) return {};
     claims::Demand demand = breaker_.restrict(sink_.demand(client_.round_trip()), in_hand_ > 0);
     demand.limit = plan_.count - std::min(plan_.count, ended() + in_hand_);
@@ -292,7 +282,6 @@ class Loop {
   State state_ = State::serving;
   std::uint64_t in_hand_ = 0;  // Tasks that the sink has.
   std::optional<std::uint64_t> backlog_;
-  bool runs_alone_ = false;
   Time idle_since_ = now();
 
   Ending::Work work_ = Ending::Work::cut_short;

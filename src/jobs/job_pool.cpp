@@ -7,13 +7,10 @@
 namespace tq::jobs {
 namespace {
 
-// Each job has up to three pipes and two temporary files. Connections need descriptors too.
 JobRules fitted_to_file_limit(JobRules rules, output::Console& console) {
-  constexpr std::uint64_t files_per_job = 6;
-  constexpr std::uint64_t other_files = 40;
   const std::uint64_t limit = os::raise_file_limit();
   const std::uint64_t most =
-      std::max<std::uint64_t>(1, (limit - std::min(limit, other_files)) / files_per_job);
+      std::max<std::uint64_t>(1, (limit - std::min(limit, os::files_in_reserve)) / files_per_job);
   if (rules.jobs <= most) return rules;
   rules.jobs = static_cast<std::size_t>(most);
   console.say(cat("running only ", counted(most, "job"),

@@ -23,6 +23,9 @@ struct Launch {
 // The pid, which is also its process group; or nothing, with errno set.
 std::optional<pid_t> spawn(const Launch& launch);
 
+// The descriptors that tq needs for itself and for its first connections.
+inline constexpr std::uint64_t files_in_reserve = 40;
+
 // Raises this process's limit on open files as far as it may, and returns the new limit. Programs
 // that are started afterwards get the original one.
 std::uint64_t raise_file_limit();

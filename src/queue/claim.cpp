@@ -17,61 +17,73 @@ std::vector<History> parse_histories(std::string_view text, std::size_t tasks) {
   return histories;
 }
 
-QueueStatus parse_status(const redis::Value& value) {
-  using State = QueueStatus::State;
-  QueueStatus status;
-  if (value.items.empty()) return status;
-  if (value[0].text == "error") {
-    return {
-        .state = State::error, .error = cat(value[1].text), .may_have_hold = value[2].integer == 1};
+FilledHold parse_hold(const redis::Value& value) {
+  if (value.kind != redis::Value::Kind::array) return {1, {value.text}};
+  FilledHold hold{value[0].count()};
+  hold.histories = parse_histories(value[1].text, hold.size);
+  for (const redis::Value& task : value.items.subspan(2)) hold.tasks.push_back(task.text);
+  return hold;
+}
+
+std::optional<Duration> parse_time(const redis::Value& value) {
+  return value.integer < 0 ? std::nullopt : std::optional(Duration(value.integer));
+}
+
+void read_details(const redis::Value& details, Report& report) {
+  report.due_retries = details[0].count();
+  report.due_in = parse_time(details[1]);
+  report.has_retry = details[2].integer == 1;
+  report.has_expired_lease = details[3].integer == 1;
+  for (const redis::Value& hold : details[4].items) report.abandoned.emplace_back(hold.text);
+  std::ranges::sort(report.abandoned, std::greater{});
+  report.abandoned_lease = details[5].text;
+  for (std::size_t i = 0; i < details[6].items.size(); i += 2) {
+    report.leases.emplace(details[6][i].text, details[6][i + 1].text);
   }
-  if (value[0].text == "paused") status.state = State::paused;
-  if (value[0].text == "locked") status.state = State::locked;
-  status.waiting = value[1].count();
-  if (value[2].integer >= 0) status.next_due = Duration(value[2].integer);
-  status.has_retry = value[3].integer == 1;
-  status.has_expired_lease = value[4].integer == 1;
-  status.has_released = value[5].integer > 0;
-  if (value.items.size() == 6) return status;
-  for (const redis::Value& hold : value[6].items) status.abandoned.emplace_back(hold.text);
-  std::ranges::sort(status.abandoned, std::greater{});
-  for (std::size_t i = 0; i < value[7].items.size(); i += 2) {
-    status.leases.emplace(value[7][i].text, value[7][i + 1].text);
-  }
-  return status;
+}
+
+template <typename Enum>
+std::string_view word_for(Enum value, std::array<std::string_view, 3> words) {
+  return words.at(static_cast<std::size_t>(value));
 }
 
 }  // namespace
 
-redis::Command claim_command(const Group& queues, std::span<const std::string> holds,
-                             const ClaimRules& rules, const std::optional<FinishedHold>& finished) {
-  static constexpr std::array<std::string_view, 3> retry_rules{"first", "last", "release"};
-  redis::Command call(scripts::claim.lua,
-                      queues.size() * (scripts::claim.parts.size() + 1) + (finished ? 1 : 0));
-  for (std::size_t i = 0; i < queues.size(); ++i) {
-    queues[i]->declare(scripts::claim, call);
-    call.key(holds.empty() ? queues[i]->name() : holds[i]);
+redis::Command claim_command(std::span<const ClaimPart> parts, const ClaimRules& rules) {
+  std::size_t keys = 0;
+  for (const ClaimPart& part : parts) {
+    keys += scripts::claim.parts.size() + part.holds.size() + part.done.keys.size();
   }
-  if (finished) call.key(finished->key);
-  call.add(rules.wanted, rules.lease, rules.interval, rules.may_mark_leases ? "1" : "0",
-           retry_rules[static_cast<std::size_t>(rules.retries)], rules.lists_leases ? "1" : "0");
-  if (finished) {
-    call.add(std::ranges::find(queues, finished->queue) - queues.begin() + 1, finished->size);
+  redis::Command call(scripts::claim.lua, keys);
+  for (const ClaimPart& part : parts) {
+    part.queue->declare(scripts::claim, call);
+    for (const std::string& hold : part.holds) call.key(hold);
+    for (const std::string& hold : part.done.keys) call.key(hold);
+  }
+  call.add(rules.holds, rules.batch, rules.tasks, rules.lease,
+           rules.is_by_priority ? "priority" : "shares",
+           word_for(rules.retries, {"first", "never", "release"}),
+           word_for(rules.suspects, {"any", "one", "none"}), rules.recovery_time,
+           word_for(rules.leases, {"none", "expired", "all"}));
+  for (const ClaimPart& part : parts) {
+    call.add(part.holds.size(), part.done.keys.size(), part.done.has_batches ? 1 : 0);
   }
   return call;
 }
 
-ClaimReply parse_claim(const redis::Reply& reply) {
-  ClaimReply claim;
-  if (reply[0].integer > 0) claim.served = reply[0].count() - 1;
-  claim.count = reply[1].count();
-  claim.histories = parse_histories(reply[2].text, claim.count);
-  claim.only_task = reply[3].text;
-  claim.rate_wait = Duration(reply[4].integer);
-  for (const redis::Value& status : reply.items.subspan(5)) {
-    claim.statuses.push_back(parse_status(status));
+PartReply parse_part(const redis::Value& reply) {
+  if (reply.items.empty()) return reply.integer == 1 ? PartReply{Report{}} : PartReply{};
+  if (reply[0].text == "error") {
+    return {.error = cat(reply[1].text), .may_have_holds = reply[2].integer == 1};
   }
-  return claim;
+  PartReply part{Report{.waiting = reply[1].count(), .lease_in = parse_time(reply[2])}};
+  if (reply[0].text == "paused") part.report->state = Report::State::paused;
+  if (reply[0].text == "locked") part.report->state = Report::State::locked;
+  if (reply[0].text == "held_up") part.report->state = Report::State::held_up;
+  part.filled.reserve(reply[3].items.size());
+  for (const redis::Value& hold : reply[3].items) part.filled.push_back(parse_hold(hold));
+  if (reply.items.size() > 4) read_details(reply[4], *part.report);
+  return part;
 }
 
 std::string format_histories(std::span<const History> histories) {

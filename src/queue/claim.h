@@ -9,55 +9,79 @@
 
 namespace tq::queue {
 
-// What a claim does with retries that are due.
-enum class DueRetries { first, last, release };
+// One claim stays within the arguments that any server takes, and holds the server up briefly.
+inline constexpr std::size_t most_queues_in_claim = 100;
+inline constexpr std::size_t most_holds_in_claim = 500;
+
+// The tasks of a batch of this size are not in the reply, and must be read from the hold.
+inline constexpr std::size_t least_bulk = 64;
 
 struct ClaimRules {
-  std::size_t wanted = 0;  // With 0, the claim only looks at the queues.
+  enum class Retries { first, never, release };
+  enum class Suspects { any, one, none };
+  enum class Leases { none, expired, all };
+
+  std::size_t holds = 0;  // With 0, the claim is a look.
+  std::size_t batch = 1;
+  std::uint64_t tasks = 0;
   Duration lease = 15s;
-  Duration interval{};
-  bool may_mark_leases = true;
-  DueRetries retries = DueRetries::first;
-  bool lists_leases = false;
+  bool is_by_priority = true;
+  Retries retries = Retries::first;
+  Suspects suspects = Suspects::any;
+  Duration recovery_time = 1s;
+  Leases leases = Leases::expired;
 };
 
-// A hold whose tasks are all done. Finishing it in the next claim saves the server a call.
-struct FinishedHold {
-  const Queue* queue;  // One of the claim's.
-  std::string_view key;
-  std::size_t size;
+// Holds whose tasks are all done.
+struct DoneHolds {
+  std::vector<std::string> keys{};
+  bool has_batches = false;  // Some hold has several tasks, so the server must count them.
 };
 
-// `holds` has a key for each queue, or is empty if no task is wanted.
-redis::Command claim_command(const Group& queues, std::span<const std::string> holds,
-                             const ClaimRules& rules,
-                             const std::optional<FinishedHold>& finished = {});
+// What a claim asks of one queue.
+struct ClaimPart {
+  const Queue* queue;
+  std::vector<std::string> holds{};  // Those that it may fill, in this order.
+  DoneHolds done{};
+};
 
-struct QueueStatus {
-  enum class State { open, paused, locked, error };
+redis::Command claim_command(std::span<const ClaimPart> parts, const ClaimRules& rules);
+
+// What a claim found in one queue, after it had taken its tasks.
+struct Report {
+  enum class State {
+    open,
+    paused,
+    locked,   // A purge, a requeue or a push is putting it in order.
+    held_up,  // Its next task is a suspect, and this consumer may not take another.
+  };
 
   State state = State::open;
-  std::uint64_t waiting = 0;
-  std::optional<Duration> next_due{};
+  std::uint64_t waiting = 0;  // This does not count retries.
+  std::uint64_t due_retries = 0;
+  std::optional<Duration> due_in{};    // For the next delayed task or retry.
+  std::optional<Duration> lease_in{};  // For the end of the first lease.
   bool has_retry = false;
   bool has_expired_lease = false;
-  bool has_released = false;                    // It has moved delayed tasks into the list.
-  std::vector<std::string> abandoned{};         // Latest first, the order to recover them in.
+  std::vector<std::string> abandoned{};  // Latest first, which is the order to recover them in.
+  std::string abandoned_lease{};
   std::map<std::string, std::string> leases{};  // Each hold's key and the end of its lease.
-  std::string error{};
-  bool may_have_hold = false;  // The error came after the claim had begun to take tasks.
 };
 
-struct ClaimReply {
-  std::optional<std::size_t> served;  // The position of the queue that gave tasks.
-  std::size_t count = 0;
-  std::vector<History> histories;
-  std::string_view only_task;  // If one task was wanted; it points into the reply.
-  Duration rate_wait{};
-  std::vector<QueueStatus> statuses;  // For the first queues, as far as the claim looked.
+struct FilledHold {
+  std::size_t size = 0;
+  std::vector<std::string_view> tasks{};  // They point into the reply. A bulk has none here.
+  std::vector<History> histories{};
 };
 
-ClaimReply parse_claim(const redis::Reply& reply);
+struct PartReply {
+  std::optional<Report> report{};  // Nothing after an error, or if the claim had no need to look.
+  std::vector<FilledHold> filled{};
+  std::optional<std::string> error{};
+  bool may_have_holds = false;  // The error came after the claim had begun to take tasks.
+};
+
+PartReply parse_part(const redis::Value& reply);
 
 // The history of a hold's tasks as the server keeps it: "POSITION:FAILURES:DEATHS ...".
 std::string format_histories(std::span<const History> histories);

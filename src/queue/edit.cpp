@@ -2,9 +2,7 @@
 
 #include <map>
 
-#include "base/backoff.h"
 #include "base/batch_size.h"
-#include "os/signals.h"
 #include "queue/gather.h"
 #include "queue/peek.h"
 #include "queue/pusher.h"
@@ -196,10 +194,10 @@ void carry(redis::Client& client, const Queue& queue, Selection& selection, cons
   }
 }
 
-// Writes `request` into the notes of the selected holds, and returns the holds. A hold is stopped
+// Writes `request` into the notes of the selected holds, and returns how many. A hold is stopped
 // as a whole, so nothing is changed if a selected task shares its hold with others.
-std::vector<std::string> cancel(redis::Client& client, const Queue& queue,
-                                const Selection& selection, std::string_view request) {
+std::size_t cancel(redis::Client& client, const Queue& queue, const Selection& selection,
+                   std::string_view request) {
   std::map<std::string, std::string> chosen;  // Each hold's first selected task.
   std::map<std::string, std::size_t> sizes;
   std::vector<ListedHold> running = running_holds(client, queue, selection);
@@ -226,29 +224,9 @@ std::vector<std::string> cancel(redis::Client& client, const Queue& queue,
   for (const auto& [hold, task] : chosen) {
     calls[hold] = client.send(queue.run(scripts::cancel, hold).add(request));
   }
-  std::vector<std::string> holds;
-  for (auto& [hold, call] : calls) {
-    if (!client.receive(call).text.empty()) holds.push_back(hold);
-  }
-  return holds;
-}
-
-// Only its owner can stop a command, and only this process can reach both queues.
-void move_running(redis::Client& client, const Queue& queue, const Selection& selection,
-                  Forwarder& forwarder, const Tally& tally) {
-  const Time deadline = now() + operator_lease;
-  for (const std::string& hold : cancel(client, queue, selection, "move")) {
-    std::string note = "move";
-    for (Backoff backoff(5ms, 100ms); note == "move"; os::sleep_for(backoff.next())) {
-      note = client.call(queue.run(scripts::cancel, hold).add("")).text;
-      if (note != "move" || now() < deadline) continue;
-      throw Error(Fault::refused, parse_hold_key(hold).consumer,
-                  " has not stopped its task, which will be waiting in ", quote(queue.name()));
-    }
-    if (note != "stopped") continue;  // It has ended, or another requeue has it.
-    forwarder.forward(hold, 1);
-    tally(1);
-  }
+  std::size_t cancelled = 0;
+  for (auto& [hold, call] : calls) cancelled += client.receive(call).count();
+  return cancelled;
 }
 
 }  // namespace
@@ -268,7 +246,7 @@ std::uint64_t count_selected(redis::Client& client, const Queue& queue, Selectio
 void purge(redis::Client& client, const Queue& queue, Selection selection, const Tally& tally) {
   if (selection.limit == 0) return;
   if (selection.state == State::running) {
-    tally(cancel(client, queue, selection, "drop").size());
+    tally(cancel(client, queue, selection, "drop"));
   } else {
     remove(client, queue, selection, {.action = Action::drop}, tally);
   }
@@ -277,13 +255,8 @@ void purge(redis::Client& client, const Queue& queue, Selection selection, const
 void requeue(redis::Client& client, const Queue& queue, Selection selection, const Queue& target,
              End end, const Tally& tally) {
   const bool is_own_queue = target.name() == queue.name();
-  if (selection.state == State::running && is_own_queue) {
-    tally(cancel(client, queue, selection, end == End::front ? "front" : "back").size());
-    return;
-  }
   if (selection.state == State::running) {
-    Forwarder forwarder(client, queue, target, end);
-    move_running(client, queue, selection, forwarder, tally);
+    tally(cancel(client, queue, selection, end == End::front ? "front" : "back"));
     return;
   }
   const bool is_reachable = !client.has_slots() || queue.slot() == target.slot();

@@ -17,7 +17,8 @@ std::uint64_t count_selected(redis::Client& client, const Queue& queue, Selectio
 
 void purge(redis::Client& client, const Queue& queue, Selection selection, const Tally& tally);
 
-// Makes the selected tasks wait in `target`, with their attempts reset.
+// Makes the selected tasks wait in `target`, with their attempts reset. Running tasks can go only
+// to their own queue.
 void requeue(redis::Client& client, const Queue& queue, Selection selection, const Queue& target,
              End end, const Tally& tally);
 

@@ -10,15 +10,19 @@ namespace tq::queue {
 
 void gather_waiting(redis::Client& client, const Queue& queue, const Meanwhile& meanwhile) {
   for (Backoff backoff(2ms, 100ms);;) {
-    const redis::Reply reply = client.call(claim_command({&queue}, {}, {}));
-    const QueueStatus status = parse_claim(reply).statuses.at(0);
-    if (status.state == QueueStatus::State::error) throw redis::refusal(status.error, queue.name());
-    for (const std::string& hold : status.abandoned) {
-      while (client.call(queue.run(scripts::recover, hold).add(most_deaths))[2].integer == 1) {
+    const std::array parts{ClaimPart{&queue}};
+    const redis::Reply reply =
+        client.call(claim_command(parts, {.recovery_time = 1s + 4 * client.round_trip()}));
+    const PartReply part = parse_part(reply[0]);
+    if (!part.report) throw redis::refusal(part.error.value_or(""), queue.name());
+    const Report& report = *part.report;
+    for (const std::string& hold : report.abandoned) {
+      for (std::string lease = report.abandoned_lease; !lease.empty();) {
+        lease = client.call(queue.run(scripts::recover, hold).add(lease))[2].text;
       }
     }
-    const bool must_wait = status.has_expired_lease || status.state == QueueStatus::State::locked;
-    if (!must_wait && status.next_due != 0s) return;
+    const bool must_wait = report.has_expired_lease || report.state == Report::State::locked;
+    if (!must_wait && report.due_in != 0s) return;
     if (meanwhile) meanwhile();
     os::sleep_for(must_wait ? backoff.next() : 0s);
   }

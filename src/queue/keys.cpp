@@ -70,13 +70,13 @@ Identity::Identity(Duration lease) {
 
 std::string Identity::listing() const { return cat(suffix_, ":", name_); }
 
-std::string Identity::next_id() {
-  last_ = std::max(wall_now(), last_ + 1us);
+std::string Identity::next_id(WallTime time) {
+  last_ = std::max(time, last_ + 1us);
   return cat(last_.time_since_epoch().count(), "-", suffix_);
 }
 
-std::string Identity::next_hold_name(Use use) {
-  return cat(next_id(), ":", use_names[static_cast<std::size_t>(use)], ":", name_);
+std::string Identity::next_hold_name(Use use, WallTime time) {
+  return cat(next_id(time), ":", use_names[static_cast<std::size_t>(use)], ":", name_);
 }
 
 HoldInfo parse_hold_key(std::string_view key) {

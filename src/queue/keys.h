@@ -18,7 +18,7 @@ namespace tq::queue {
 
 inline constexpr auto part_names = std::to_array<std::string_view>(
     {"list", "inbox", "leases", "history", "delayed", "retries", "failed", "paused", "consumers",
-     "counters", "rate", "unique", "notes", "arrivals"});
+     "counters", "rate", "unique", "notes", "arrivals", "followed"});
 
 inline constexpr std::uint64_t unlimited = UINT64_MAX;
 
@@ -72,9 +72,6 @@ class Queue {
 
 using Queues = std::vector<Queue>;
 
-// Queues that one request can cover, in order of priority.
-using Group = std::vector<const Queue*>;
-
 // If this is one of tq's own keys, returns its queue's name. For a hold, that is empty.
 std::optional<std::string_view> queue_of_own_key(std::string_view key);
 
@@ -100,9 +97,9 @@ class Identity {
   [[nodiscard]] std::string listing() const;
 
   // Each id is unique anywhere, and sorts after the one before.
-  std::string next_id();
+  std::string next_id(WallTime time = wall_now());
 
-  std::string next_hold_name(Use use);
+  std::string next_hold_name(Use use, WallTime time = wall_now());
 
  private:
   std::string name_;

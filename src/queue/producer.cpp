@@ -177,7 +177,7 @@ Command Producer::script_for(std::span<const Item* const> chosen, const Uniquene
   script.add(rules_.end == End::front ? "RPUSH" : "LPUSH", rules_.delay.value_or(Duration(-1)));
   script.add(rules_.max_length ? cat(*rules_.max_length) : "-1",
              uniqueness != nullptr ? uniqueness->token() : "");
-  script.add(identity_->next_id(), identity_->name());
+  script.add(identity_->next_id(), identity_->name(), "");
   if (chosen.empty()) return script;
   // Some servers take few arguments. Only the last task can be too large to share one.
   std::string packed;

@@ -17,6 +17,9 @@ struct History {
   std::uint64_t deaths = 0;
 
   [[nodiscard]] std::uint64_t attempts() const { return failures + deaths; }
+
+  // One more death would make the task failed.
+  [[nodiscard]] bool is_suspect() const { return deaths + 1 >= most_deaths; }
 };
 
 struct Record {

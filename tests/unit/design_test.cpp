@@ -31,10 +31,10 @@ TEST(Layers, IncludeOnlyWhatIsBelow) {
 TEST(Turns, AnEmptyQueueSavesUpNoTurns) {
   const queue::Queues queues{queue::Queue("a"), queue::Queue("b")};
   claims::Turns turns(queues, {3, 1});
-  for (int i = 0; i < 100; ++i) turns.note_served(&queues[1], 1);
+  for (int i = 0; i < 100; ++i) turns.note_served(1, 1);
   std::string served;
   for (int i = 0; i < 40; ++i) {
-    served += turns.order().front()->name();
+    served += queues[turns.order().front()].name();
     turns.note_served(turns.order().front(), 1);
   }
   EXPECT_NEAR(static_cast<double>(std::ranges::count(served, 'b')), 10, 1) << served;

@@ -1,8 +1,7 @@
 -- Finds when the oldest waiting task arrived, allowing for what other clients have done since the
 -- last count. It only reads.
--- keys: list inbox arrivals
+-- KEYS: the queue's keys. Returns the mark of that arrival in an array, which is empty if there is none.
 -- uses: arrivals
--- KEYS: those keys. Returns the mark of that arrival in an array, which is empty if there is none.
 
 local q = queue_at(0)
 local length = call('LLEN', q.list) + call('LLEN', q.inbox)

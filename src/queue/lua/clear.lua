@@ -1,7 +1,6 @@
 -- Deletes a queue's list at once. The server frees it in the background.
--- keys: list inbox leases history notes arrivals
--- uses: lists
--- KEYS: those keys. Returns how many tasks there were, or -1 if the queue is locked.
+-- KEYS: the queue's keys. Returns how many tasks there were, or -1 if the queue is locked.
+-- uses: leases
 
 local q = queue_at(0)
 if lock_owner(q) then return -1 end

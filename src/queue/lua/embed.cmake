@@ -1,10 +1,10 @@
-# Writes OUTPUT, a header with each script in this folder and its SHA-1. Two lines of a script's
-# opening comment are read here:
-#   -- keys: PART...     the keys that it gets for each queue, which queue_at() then gives by name
-#   -- uses: LIBRARY...  files from lib/ to put before it, after lib/common.lua
+# Writes OUTPUT, a header with each script in this folder and its SHA-1.
+#   - lib/common.lua comes before each script.
+#   - A line `-- uses: LIBRARY...` is replaced by those files from lib/.
+#   - A script gets each of a queue's keys that it mentions as q.PART, and queue_at() names them.
 
-# A script's first use sends its source, which should fit in the 14 KB that a new TCP connection may
-# send at once. So this removes the library functions that nothing calls.
+# A script's first use on each connection sends its source, which should therefore be short. So this
+# removes the library functions that nothing calls.
 function(remove_unused_functions variable)
   set(text "${${variable}}")
   string(REGEX MATCHALL "\nlocal function [a-z_]+" definitions "${text}")
@@ -21,36 +21,47 @@ function(remove_unused_functions variable)
   set(${variable} "${text}" PARENT_SCOPE)
 endfunction()
 
+function(include_libraries variable)
+  set(text "${${variable}}")
+  while(text MATCHES "\n *-- uses: ([a-z ]+)\n")
+    set(line "${CMAKE_MATCH_0}")
+    string(REPLACE " " ";" libraries "${CMAKE_MATCH_1}")
+    set(included "\n")
+    foreach(library IN LISTS libraries)
+      file(READ ${CMAKE_CURRENT_LIST_DIR}/lib/${library}.lua library_text)
+      string(APPEND included "${library_text}")
+    endforeach()
+    string(REPLACE "${line}" "${included}" text "${text}")
+  endwhile()
+  set(${variable} "${text}" PARENT_SCOPE)
+endfunction()
+
+file(READ ${CMAKE_CURRENT_LIST_DIR}/../keys.h keys_header)
+string(REGEX MATCH "part_names = [^{]*{([^}]*)}" found "${keys_header}")
+string(REGEX MATCHALL "[a-z]+" all_parts "${CMAKE_MATCH_1}")
+file(READ ${CMAKE_CURRENT_LIST_DIR}/lib/common.lua common)
 file(GLOB scripts ${CMAKE_CURRENT_LIST_DIR}/*.lua)
 set(header "#pragma once\n#include \"queue/keys.h\"\nnamespace tq::queue::scripts {\n")
 foreach(path IN LISTS scripts)
   get_filename_component(name ${path} NAME_WE)
   file(READ ${path} body)
-
-  string(REGEX MATCH "-- keys: ([a-z ]+)" found "${body}")
-  string(REPLACE " " ";" parts "${CMAKE_MATCH_1}")
-  set(fields "")
-  set(count 0)
-  foreach(part IN LISTS parts)
-    math(EXPR count "${count} + 1")
-    string(APPEND fields "${part} = KEYS[offset + ${count}],\n")
-  endforeach()
-  set(source "local QUEUE_KEYS = ${count}\nlocal function queue_at(offset) return {\n${fields}} end\n")
-
-  set(libraries common)
-  if(body MATCHES "-- uses: ([a-z ]+)")
-    string(REPLACE " " ";" libraries "common ${CMAKE_MATCH_1}")
-  endif()
-  foreach(library IN LISTS libraries)
-    file(READ ${CMAKE_CURRENT_LIST_DIR}/lib/${library}.lua text)
-    string(APPEND source "${text}")
-  endforeach()
-
+  include_libraries(body)
   # An error is returned, not raised, so that every server version words it the same way.
-  string(APPEND source "local ok, result = pcall(function()\n${body}end)\n"
+  string(CONCAT source "\n${common}" "local ok, result = pcall(function()\n${body}end)\n"
          "return ok and (result or 0) or {err = error_text(result)}\n")
   string(REGEX REPLACE "\n *--[^\n]*" "" source "${source}")
   remove_unused_functions(source)
+  set(parts "")
+  set(fields "")
+  foreach(part IN LISTS all_parts)
+    if(source MATCHES "[^a-z_]q\\.${part}[^a-z_]")
+      list(APPEND parts ${part})
+      list(LENGTH parts count)
+      string(APPEND fields "${part} = KEYS[offset + ${count}],\n")
+    endif()
+  endforeach()
+  string(PREPEND source
+         "local QUEUE_KEYS = ${count}\nlocal function queue_at(offset) return {\n${fields}} end")
   cmake_path(REPLACE_FILENAME OUTPUT ${name}.lua OUTPUT_VARIABLE for_linter)
   file(WRITE ${for_linter} "${source}")
   string(REGEX REPLACE " ([=~<>]?=|[+*<>]) " "\\1" source "${source}")

@@ -1,11 +1,11 @@
 -- One step of a search for a few tasks in a queue's list, from the newest task to the oldest. A
 -- push meanwhile makes it look at some tasks twice, and hides none.
--- keys: list
--- uses: sizes
--- KEYS: that key. ARGV: how many of the newest tasks have been searched, then the tasks to find.
+-- KEYS: the queue's keys. ARGV: how many of the newest tasks have been searched, then the tasks to find.
 -- Returns {how many have now been searched, or -1 at the end; the tasks that were found}.
+-- uses: sizes
 
-local list, searched, found = queue_at(0).list, tonumber(ARGV[1]), {}
+local q = queue_at(0)
+local list, searched, found = q.list, tonumber(ARGV[1]), {}
 local length = call('LLEN', list)
 
 -- LPOS compares about 100 tasks a microsecond, but can start only at one of the list's ends.

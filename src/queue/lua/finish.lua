@@ -1,6 +1,7 @@
--- Ends a hold whose tasks are all done, when no claim is there to carry that news.
--- keys: leases counters notes
--- uses: finish
--- KEYS: those keys, and the hold. ARGV: how many tasks it holds.
+-- Ends holds whose tasks are all done, when no claim is there to carry that news.
+-- KEYS: the queue's keys, and the holds. ARGV: 1 if some hold has several tasks.
+-- uses: records moves schedule holds finish
 
-finish(queue_at(0), KEYS[QUEUE_KEYS + 1], ARGV[1])
+local q = queue_at(0)
+finish(q, QUEUE_KEYS + 1, #KEYS, ARGV[1] == '1')
+for i = QUEUE_KEYS + 1, call('EXISTS', q.notes, q.followed) > 0 and #KEYS or 0 do forget_hold(q, KEYS[i]) end

@@ -1,10 +1,9 @@
 -- One step of copying a hold to another queue: drops the tasks that have been copied, renews the
 -- lease, and reads the next ones. For a queue's front, it goes from the last task backwards.
--- keys: leases history unique notes
--- uses: lists holds
--- KEYS: those keys, and the hold. ARGV: how many tasks the hold should have, how many of them have
+-- KEYS: the queue's keys, and the hold. ARGV: how many tasks the hold should have, how many of them have
 --       been copied, 1 for the front, the lease, the most bytes to read.
 -- Returns the tasks to copy next, or 0 if the hold has been recovered meanwhile.
+-- uses: sizes lists leases records arrivals moves schedule holds
 
 local q, hold, MOST_READ = queue_at(0), KEYS[QUEUE_KEYS + 1], 25000
 local length, copied, to_front = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1'
@@ -27,4 +26,4 @@ if to_front then
   return read_from_right(hold, math.min(left, MOST_READ), most_bytes)
 end
 call('LTRIM', hold, digits(copied), '-1')
-return read_from('LRANGE', hold, 0, math.min(left, MOST_READ), most_bytes)
+return read_from_left(hold, math.min(left, MOST_READ), most_bytes)

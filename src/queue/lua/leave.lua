@@ -1,6 +1,5 @@
 -- Removes a consumer's listing from a queue's consumers, together with any that have expired.
--- keys: consumers
--- KEYS: that key. ARGV: the consumer's listing.
+-- KEYS: the queue's keys. ARGV: the consumer's listing.
 
 local q = queue_at(0)
 call('ZREM', q.consumers, ARGV[1])

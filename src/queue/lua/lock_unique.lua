@@ -1,10 +1,10 @@
 -- Takes, extends or, with a time of 0, releases the lock of `push --unique`. The lock is a list:
 -- its owner's token, then each task that has become waiting since.
--- keys: unique
--- KEYS: that key. ARGV: the token, milliseconds, 1 to take the lock if it is free.
+-- KEYS: the queue's keys. ARGV: the token, milliseconds, 1 to take the lock if it is free.
 -- Returns 1 if the lock is the caller's.
 
-local lock = queue_at(0).unique
+local q = queue_at(0)
+local lock = q.unique
 local owner = call('LINDEX', lock, '0')
 if not owner and ARGV[3] == '1' then
   call('RPUSH', lock, ARGV[1])

@@ -1,8 +1,7 @@
 -- Adds tasks that are moving here or coming back, which a full server would refuse as a push.
--- keys: list inbox leases counters unique notes arrivals
--- uses: lists arrivals
--- KEYS: those keys. ARGV: LPUSH or RPUSH, then the tasks.
+-- KEYS: the queue's keys. ARGV: LPUSH or RPUSH, then the tasks.
+-- uses: records arrivals moves
 
 local q = queue_at(0)
 ignore_maxmemory(q)
-add_arrivals(q, ARGV[1], {unpack(ARGV, 2)})
+enter_list(q, ARGV[1] == 'RPUSH' and 'front' or 'back', {unpack(ARGV, 2)})

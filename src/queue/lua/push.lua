@@ -1,15 +1,15 @@
 -- A push with conditions, or for later.
--- keys: list inbox leases delayed retries counters unique notes arrivals
--- uses: lists records leases arrivals
--- KEYS: those keys, then the holds of dead consumers, as far as the caller knows of them.
+-- KEYS: the queue's keys, then the holds of dead consumers, as far as the caller knows of them.
 -- ARGV: LPUSH or RPUSH, the delay or -1, the length limit or -1, the token of the --unique lock or
---       '', an id, the producer, and any tasks: all but the last in one argument, each after its
---       length in four bytes, and then the last.
+--       '', an id, the producer, the tasks whose twins are running, each as "POSITION LENGTH HOLD", and
+--       any tasks: all but the last in one argument, each after its length in four bytes, and then
+--       the last.
 -- Returns {'pushed', how many fitted, room left, arrivals}
 --      or {'arrived', 0, 0, arrivals}, if one of the tasks may be among those; nothing is pushed
 --      or {'holds', holds}, if it must be called again with these holds as keys
 --      or {'unlocked'}, if the lock is no longer the caller's.
 -- The arrivals are tasks that have become waiting since the --unique search began.
+-- uses: leases records arrivals moves schedule
 
 local q, MOST_REPORTED, MOST_HOLDS = queue_at(0), 25000, '3900'
 local push_command, delay, limit, token = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
@@ -17,23 +17,17 @@ if token ~= '' and call('LINDEX', q.unique, '0') ~= token then return {'unlocked
 
 local length = call('LLEN', q.list)
 if limit >= 0 then
-  local locking_hold, now, is_declared, expired = lock_owner(q), server_time(), {}, {}
+  local locking_hold, expired, is_declared = lock_owner(q), expired_holds(q, server_time(), MOST_HOLDS), {}
   for i = QUEUE_KEYS + 1, #KEYS do is_declared[KEYS[i]] = true end
   -- The tasks of a dead consumer count as waiting.
-  local leases = call('ZRANGEBYSCORE', q.leases, '-inf', digits(now + SECOND_CHANCE + 1), 'WITHSCORES',
-                      'LIMIT', '0', MOST_HOLDS)
-  for i = 1, #leases, 2 do
-    local score = tonumber(leases[i + 1])
-    if (score <= now or is_marked(score)) and leases[i] ~= locking_hold then expired[#expired + 1] = leases[i] end
-  end
   for _, hold in ipairs(expired) do
     if not is_declared[hold] then return {'holds', expired} end
-    length = length + call('LLEN', hold)
+    if hold ~= locking_hold then length = length + call('LLEN', hold) end
   end
   length = length + call('LLEN', q.inbox) + call('ZCARD', q.delayed) + call('ZCARD', q.retries)
            + (locking_hold and tonumber(call('HGET', q.notes, 'aside')) or 0)
 end
-local room, packed, last_task = limit < 0 and math.huge or limit - length, ARGV[7], ARGV[8]
+local room, packed, last_task = limit < 0 and math.huge or limit - length, ARGV[8], ARGV[9]
 local tasks, count, offset = {}, 0, 1
 while last_task and count < room do
   count = count + 1
@@ -53,17 +47,28 @@ if arrived > 0 then
   if must_ask_again then return {'arrived', 0, 0, arrivals} end
 end
 
-if count > 0 and delay < 0 then
-  local to_front = push_command == 'RPUSH'
-  call_with_all(push_command, q.list, tasks)
-  count_arrivals(q, to_front and 0 or count, to_front and count or 0, #tasks[count])
-elseif count > 0 then
-  local time, scores_and_records = server_time() + delay, {}
-  local score, make_record = digits(time), record_maker(time, ARGV[5], 0, 0, ARGV[6], '')
-  for i = 1, count do
+local time, joining, twins, next_twin = server_time() + math.max(delay, 0), tasks, {}, 1
+while next_twin <= #ARGV[7] do
+  local position, size, start = string.match(ARGV[7], '^(%d+) (%d+) ()', next_twin)
+  local hold = string.sub(ARGV[7], start, start + size - 1)
+  if call('ZSCORE', q.leases, hold) then twins[tonumber(position)], joining = hold, {} end
+  next_twin = start + size
+end
+local make_follower = record_maker(time, ARGV[5], 0, 0, ARGV[6], 'an identical task is running')
+for i = 1, joining == tasks and 0 or count do
+  if twins[i] then add_follower(q, twins[i], make_follower(i, tasks[i])) else joining[#joining + 1] = tasks[i] end
+end
+
+q.is_searcher = token ~= ''
+if delay < 0 then
+  enter_list(q, push_command == 'RPUSH' and 'front' or 'back', joining)
+elseif #joining > 0 then
+  local score, make_record, scores_and_records = digits(time), record_maker(time, ARGV[5], 0, 0, ARGV[6], ''), {}
+  for i = 1, #joining do
     scores_and_records[2 * i - 1] = score
-    scores_and_records[2 * i] = make_record(i, tasks[i])
+    scores_and_records[2 * i] = make_record(i, joining[i])
   end
+  tell_unique_search(q, joining)
   schedule(q, q.delayed, time, scores_and_records)
 end
 keep_known(q)

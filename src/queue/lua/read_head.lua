@@ -1,10 +1,9 @@
 -- Reads the oldest tasks of a queue's list in one step, and says how to read the rest. It only reads.
--- keys: list inbox leases delayed retries counters notes
--- uses: lists leases sizes
--- KEYS: those keys. ARGV: the most tasks to read.
+-- KEYS: the queue's keys. ARGV: the most tasks to read.
 -- Returns {1 if a living process has locked the queue, how often the list has been rearranged, the
 --          list's length, the tasks' even size or 0, the inbox, the tasks read, how many waiting
 --          tasks or holds there are outside the list}.
+-- uses: sizes lists leases
 
 local q, limit, now = queue_at(0), tonumber(ARGV[1]), server_time()
 local owner = lock_owner(q)

@@ -1,9 +1,8 @@
 -- Extends a consumer's leases and its listing, and counts the tasks that other clients have pushed.
--- keys: list inbox leases retries consumers counters notes arrivals
--- uses: arrivals
--- KEYS: those keys. ARGV: the lease, the consumer's listing or '' for none, then its holds.
+-- KEYS: the queue's keys. ARGV: the lease, the consumer's listing or '' for none, then its holds.
 -- Returns {tasks left to do, how many holds have been recovered, holds that are missing, holds that
--- are cancelled}.
+-- are cancelled, living consumers, delayed tasks that are due}.
+-- uses: arrivals
 
 local q, now, listing = queue_at(0), server_time(), ARGV[2]
 local expiry, missing, cancelled = digits(now + ARGV[1]), {}, {}
@@ -39,4 +38,5 @@ end
 keep_known(q)
 count_arrivals(q, 0, 0)
 return {call('LLEN', q.list) + call('ZCOUNT', q.retries, '-inf', '+inf'),
-        tonumber(call('HGET', q.counters, 'recovered')) or 0, missing, cancelled}
+        tonumber(call('HGET', q.counters, 'recovered')) or 0, missing, cancelled,
+        call('ZCOUNT', q.consumers, digits(now), '+inf'), call('ZCOUNT', q.delayed, '-inf', digits(now))}

@@ -2,29 +2,19 @@
 -- inside a list takes time in proportion to its depth. So each step takes tasks from the head and
 -- sets the unchosen ones aside in a hold, and the last steps put those back. The queue is locked
 -- while that hold exists. For a short queue, one step does it all.
--- keys: list inbox leases history counters unique notes arrivals
--- uses: lists records leases arrivals holds filter
--- KEYS: those keys, the same for the target queue, the hold for chosen tasks, the hold for the rest.
+-- KEYS: the queue's keys, the same for the target queue, the hold for chosen tasks, the hold for the rest.
 -- ARGV: 'drop', 'move' or 'hold'; the most to choose, or 0 only to put back; the holds' lease; the
 --       most to look at; then the filter.
 -- Returns {'scanning', 'returning', 'done' or 'locked'; tasks chosen; tasks looked at; tasks that
 --          were waiting}. 'locked' means that another hold has the lock, and nothing was done.
+-- uses: sizes lists leases records arrivals moves schedule holds filter
 
 local q, target = queue_at(0), queue_at(QUEUE_KEYS)
 local hold, aside = KEYS[2 * QUEUE_KEYS + 1], KEYS[2 * QUEUE_KEYS + 2]
 local action, limit, lease, most_looked_at = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local is_chosen, chooses_all = make_filter(5)
-local TASKS_PER_STEP, MOST_MARKS = 25000, 2000
-
--- Returns how many tasks have been put ahead of the one that was next after the last step.
-local function count_pushed_to_front()
-  local head = call('HGET', q.notes, 'head')
-  if not head or head == '' then return 0 end
-  for index = 1, math.min(call('LLEN', q.list), MOST_COMPARED + 1) do
-    if fingerprint(q.list, -index) == head then return index - 1 end
-  end
-  return 0
-end
+local TASKS_PER_STEP = 25000
+local MOST_MARKS = 2000
 
 -- Renumbers the arrivals after tasks have gone from these distances from the newest one. If that
 -- affects too many marks, some are dropped evenly, and their tasks seem a little younger.
@@ -51,18 +41,16 @@ end
 ignore_maxmemory(q)
 local owner = lock_owner(q)
 if owner and owner ~= aside then return {'locked', 0, 0, 0} end
-restore_inbox(q)
+gather_front(q, aside)
 if not owner then count_arrivals(q, 0, 0) end
-
-local length, at_front = call('LLEN', q.list), owner and count_pushed_to_front() or 0
-local window = math.min(most_looked_at, TASKS_PER_STEP, chooses_all and limit or TASKS_PER_STEP)
-if at_front > 0 or limit == 0 then window = at_front end
+local length = call('LLEN', q.list)
+local window = limit == 0 and 0 or math.min(most_looked_at, TASKS_PER_STEP, chooses_all and limit or TASKS_PER_STEP)
 
 local chosen, distances, kept, looked_at = {}, {}, {}, 0
 for i, task in ipairs(read_from_right(q.list, window)) do
   if #chosen < limit and is_chosen(task) then
     chosen[#chosen + 1], distances[#distances + 1] = task, length - i
-  elseif #chosen == limit and at_front == 0 then
+  elseif #chosen == limit then
     break
   else
     kept[#kept + 1] = task
@@ -72,17 +60,19 @@ end
 
 if #kept > 0 or owner then
   call('ZADD', q.leases, digits(server_time() + lease), aside)
-  call('HSET', q.notes, 'lock', aside)
-  if at_front > 0 then call_with_all('LPUSH', aside, reversed(kept)) else call_with_all('RPUSH', aside, kept) end
+  call_with_all('RPUSH', aside, kept)
 end
 deliver(q, chosen, action, target, hold, lease)
 if looked_at > 0 then call('LTRIM', q.list, '0', digits(-looked_at - 1)) end
 if #chosen > 0 then
-  for i = 1, call('EXISTS', q.history) == 1 and #chosen or 0 do pop_history(q, chosen[i]) end
+  for i = 1, call('EXISTS', q.history) == 1 and #chosen or 0 do select(3, read_history(q, chosen[i]))() end
   forget_arrivals(distances)
 end
 -- This tells a `peek` under way that places in the list have changed, as they do not in a pop.
-if #kept > 0 or owner then add_to_counter(q, 'rearranged', '1') end
+if #kept > 0 or owner then
+  add_to_counter(q, 'rearranged', '1')
+  lock_for_aside(q, aside)
+end
 
 local state = 'scanning'
 if #chosen == limit or looked_at == length or looked_at >= most_looked_at then
@@ -91,7 +81,5 @@ end
 if state == 'done' then
   end_hold(q, aside)
   count_arrivals(q, 0, 0)
-elseif #kept > 0 or owner then
-  call('HSET', q.notes, 'head', fingerprint(q.list, -1), 'aside', digits(call('LLEN', aside)))
 end
 return {state, #chosen, looked_at, length}

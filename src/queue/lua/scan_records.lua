@@ -1,16 +1,16 @@
 -- One bounded step of a scan of a sorted set of records, oldest first. The chosen records are read,
 -- or removed and their tasks dropped, moved or held. The place is kept by score, so no change by
 -- others makes the scan miss a record.
--- keys: list inbox leases delayed retries failed counters unique notes arrivals
--- uses: lists records arrivals filter
--- KEYS: those keys, the same for the target queue, and a hold.
+-- KEYS: the queue's keys, the same for the target queue, and a hold.
 -- ARGV: the set; 'read', 'drop', 'move' or 'hold'; the most to choose; the hold's lease; the least
 --       and the most age, or ''; the cursor, or '' three times; the most to look at; the filter.
 --       A record that is not yet due has a negative age.
 -- Returns {how many were chosen, 1 if there is more, the cursor, the records read}.
+-- uses: sizes lists records arrivals moves filter
 
 local q, target, hold = queue_at(0), queue_at(QUEUE_KEYS), KEYS[2 * QUEUE_KEYS + 1]
-local key, action, limit, lease = q[ARGV[1]], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local key = ({delayed = q.delayed, retries = q.retries, failed = q.failed})[ARGV[1]]
+local action, limit, lease = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
 local least_age, most_age, now = tonumber(ARGV[5]), tonumber(ARGV[6]), server_time()
 local lowest, highest, last_kept = ARGV[7], ARGV[8], ARGV[9]
 local most_looked_at, is_chosen, chooses_all = tonumber(ARGV[10]), make_filter(11)
@@ -41,7 +41,7 @@ if action == 'drop' and chooses_all then
 end
 
 local window = math.min(ahead, most_looked_at, chooses_all and limit or ahead)
-local entries = read_from('ZRANGE', key, first, window)
+local entries = read_records(key, first, window, 64)
 
 local records, tasks, last_seen = {}, {}, nil
 for _, record in ipairs(entries) do

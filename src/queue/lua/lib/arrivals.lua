@@ -97,11 +97,3 @@ local function count_arrivals(q, back, front, size)
   end
   call('EXPIRE', q.arrivals, WEEK_IN_SECONDS)
 end
-
--- Adds tasks to a queue as new arrivals: at the back with LPUSH, or at the head with RPUSH.
-local function add_arrivals(q, push_command, tasks)
-  local to_front = push_command == 'RPUSH'
-  make_waiting(q, push_command, tasks)
-  keep_known(q)
-  count_arrivals(q, to_front and 0 or #tasks, to_front and #tasks or 0)
-end

@@ -6,6 +6,8 @@ local WEEK_IN_SECONDS = '604800'
 
 -- A call stops taking tasks at this many bytes, so that it holds up the server only briefly.
 local MOST_BYTES = 4194304
+-- For the same reason, a call handles only this many tasks one at a time.
+local MOST_SINGLY = 4000
 
 local function error_text(raised)
   return type(raised) == 'table' and raised.err or raised
@@ -18,6 +20,13 @@ local function call(command, ...)
     error(reply.err .. ' (' .. command .. ' ' .. tostring((...) or '') .. ')', 0)
   end
   return reply
+end
+
+-- Lua's stack takes only so many values at once.
+local function call_with_all(command, key, values)
+  for first = 1, #values, 1000 do
+    call(command, key, unpack(values, first, math.min(first + 999, #values)))
+  end
 end
 
 local function server_time()
@@ -34,6 +43,11 @@ end
 -- nothing, and so lets a full server be drained.
 local function ignore_maxmemory(q)
   call('ZREM', q.leases, '')
+end
+
+-- Tells every idle consumer of the queue. With no text, each of them looks at the queue at once.
+local function publish(q, text)
+  redis.pcall('PUBLISH', 'tq:wake:' .. string.sub(q.leases, #'tq:leases:' + 1), text or '')
 end
 
 -- Keeps a queue known for a week, even if it is empty. A user who may not do this works on.

@@ -16,7 +16,7 @@ end
 -- Sends chosen tasks where `action` says: to the back of the target queue, into a hold, or nowhere.
 local function deliver(q, tasks, action, target, hold, lease)
   if action == 'move' and #tasks > 0 then
-    add_arrivals(target, 'LPUSH', tasks)
+    enter_list(target, 'back', tasks)
   elseif action == 'hold' and (#tasks > 0 or call('EXISTS', hold) == 1) then
     call('ZADD', q.leases, digits(server_time() + lease), hold)
     tell_unique_search(q, tasks)

@@ -1,7 +1,13 @@
--- Ends a hold whose tasks are all done. It does nothing if the hold is gone, so it may be repeated.
-local function finish(q, hold, tasks)
-  if call('ZREM', q.leases, hold) == 0 then return end
-  call('DEL', hold)
-  call('HDEL', q.notes, hold, hold .. ':cancel')
-  add_to_counter(q, 'done', tasks)
+-- Ends holds whose tasks are all done: KEYS[first] to KEYS[last]. A hold that
+-- is gone is not counted, so this may be repeated. The caller must then forget each hold.
+local function finish(q, first, last, has_batches)
+  local done = 0
+  if not has_batches then
+    done = call('ZREM', q.leases, unpack(KEYS, first, last))
+  else
+    for i = first, last do done = done + call('ZREM', q.leases, KEYS[i]) * call('LLEN', KEYS[i]) end
+  end
+  if done == 0 then return end
+  call('DEL', unpack(KEYS, first, last))
+  add_to_counter(q, 'done', digits(done))
 end

@@ -1,6 +1,9 @@
--- Ending a hold, which is a list of claimed tasks with the next task first.
+-- The ends of a hold, which is a list of claimed tasks with the next task first. A task is done
+-- (finish.lua), has failed, is put back, is cancelled, or is recovered from a dead consumer.
 
 local MOST_PUT_BACK = 25000
+-- This many tasks can be pushed to the front of a locked queue and stay ahead.
+local MOST_AHEAD_OF_LOCK = 3000
 
 -- Returns a function from a position in the hold to that task's failures and deaths, and
 -- whether any task has some.
@@ -14,59 +17,105 @@ local function held_history(q, hold)
   return function(index) return failures[index] or 0, deaths[index] or 0 end, text ~= ''
 end
 
-local function keep_as_failed(q, time, record)
-  call('ZADD', q.failed, digits(time), record)
-  add_to_counter(q, 'failed', '1')
-end
-
--- Moves all but the first `keep` tasks to the head of the queue, in order. If given,
--- amend(index, task, failures, deaths) returns a task's new count of deaths, or nothing if it has
--- dealt with the task itself. Returns false if there are more than one call should move; the queue
--- then stays locked until the hold ends.
-local function put_back(q, hold, keep, amend)
-  local length = call('LLEN', hold)
-  if length <= keep then return true end
-  restore_inbox(q)
-  -- Whatever one claim has taken goes back in one call, so that several holds keep their order.
-  local tasks = read_from_right(hold, math.min(length - keep, MOST_PUT_BACK), 4 * MOST_BYTES)
-  local history, has_history = held_history(q, hold)
-  local returning = (has_history or amend) and {} or tasks
-  for i = 1, returning == tasks and 0 or #tasks do
-    local failures, deaths = history(length - i)
-    if amend then deaths = amend(length - i, tasks[i], failures, deaths) end
-    if deaths then
-      push_history(q, tasks[i], failures, deaths)
-      returning[#returning + 1] = tasks[i]
-    end
-  end
-  make_waiting(q, 'RPUSH', returning)
-  call('LTRIM', hold, '0', digits(-#tasks - 1))
-  -- Tasks that were only set aside have counted as waiting all along.
-  if select(2, read_hold_name(hold)) ~= 'aside' then count_arrivals(q, 0, #returning) end
-  if length - #tasks == keep then return true end
-  if not lock_owner(q) then call('HSET', q.notes, 'lock', hold) end
-  return false
+-- Removes all that is noted about a hold that has ended.
+local function forget_hold(q, hold)
+  call('HDEL', q.notes, hold, hold .. ':cancel')
+  free_followers(q, hold)
 end
 
 local function end_hold(q, hold)
   call('DEL', hold)
-  call('HDEL', q.history, hold)
-  call('HDEL', q.notes, hold, hold .. ':cancel')
   call('ZREM', q.leases, hold)
+  call('HDEL', q.history, hold)
+  forget_hold(q, hold)
   if call('HGET', q.notes, 'lock') == hold then
     call('HDEL', q.notes, 'lock', 'head', 'aside')
-    wake_consumers(q)
+    publish(q)
   end
 end
 
--- Does with a hold what `purge --running` or `requeue --running` has asked for. Returns false for a
--- move to another queue, which the requeue makes itself as soon as it sees 'stopped'.
-local function obey_cancellation(q, hold, request)
-  if request == 'move' then call('HSET', q.notes, hold .. ':cancel', 'stopped') end
-  if request == 'move' or request == 'stopped' or request == 'taken' then return false end
+-- Keeps one of the hold's tasks for a retry after `pause`, or with no pause as failed.
+local function fail_task(q, hold, index, task, failures, deaths, reason, pause)
+  local id, _, consumer = read_hold_name(hold)
+  local time = server_time() + (pause or 0)
+  local record = record_maker(time, id, failures, deaths, consumer, reason)(index, task)
+  if pause then
+    tell_unique_search(q, {task})
+    schedule(q, q.retries, time, {digits(time), record})
+    drop_followers(q, hold, {task})
+  else
+    call('ZADD', q.failed, digits(time), record)
+  end
+  add_to_counter(q, pause and 'retries' or 'failed', '1')
+end
+
+-- Locks the queue for a hold of tasks that are set aside, and notes which task comes after them.
+local function lock_for_aside(q, hold)
+  call('HSET', q.notes, 'lock', hold, 'head', fingerprint(q.list, -1), 'aside', digits(call('LLEN', hold)))
+end
+
+-- Tasks that have been pushed to the front since then belong ahead of those that are set aside.
+local function gather_front(q, hold)
+  restore_inbox(q)
+  local head = call('HGET', q.notes, 'lock') == hold and call('HGET', q.notes, 'head') or ''
+  for count = 0, head == '' and -1 or math.min(call('LLEN', q.list) - 1, MOST_AHEAD_OF_LOCK) do
+    if fingerprint(q.list, -count - 1) == head then
+      for i = count, 1, -1 do
+        -- Reading from the inside outwards leaves the first task to be served on the hold's left.
+        call('LPUSH', hold, call('LINDEX', q.list, digits(-i)))
+      end
+      return count > 0 and call('LTRIM', q.list, '0', digits(-count - 1))
+    end
+  end
+end
+
+-- Moves all but the first `keep` tasks to the head of the queue, in order. If its consumer
+-- `has_died`, that counts against each task. Returns false if there are more than one call should
+-- move; the queue then stays locked until the hold ends. The second result counts failed tasks.
+local function put_back(q, hold, keep, has_died)
+  local is_aside = select(2, read_hold_name(hold)) == 'aside'
+  if is_aside then gather_front(q, hold) end
+  local length = call('LLEN', hold)
+  if length <= keep then return true, 0 end
+  -- Whatever one claim has taken goes back in one call, so that several holds keep their order.
+  local tasks = read_from_right(hold, math.min(length - keep, MOST_PUT_BACK), 4 * MOST_BYTES)
+  local history, has_history = held_history(q, hold)
+  local returning, attempts = tasks, nil
+  if has_history or has_died then
+    local positions, new_deaths = {}, has_died and 1 or 0
+    returning = {}
+    for i = 1, #tasks do
+      local failures, deaths = history(length - i)
+      if has_died and deaths + 1 >= MOST_DEATHS then
+        fail_task(q, hold, length - i, tasks[i], failures, deaths + 1, (deaths + 1) .. ' consumers died while running it')
+      else
+        returning[#returning + 1], positions[#returning + 1] = tasks[i], length - i
+      end
+    end
+    attempts = function(i)
+      local failures, deaths = history(positions[i])
+      return failures, deaths + new_deaths
+    end
+  end
+  enter_list(q, is_aside and 'aside' or 'front', returning, attempts)
+  call('LTRIM', hold, '0', digits(-#tasks - 1))
+  drop_followers(q, hold, returning)
+  local is_finished = length - #tasks == keep
+  if not is_finished and (lock_owner(q) or hold) == hold then
+    if is_aside then lock_for_aside(q, hold) else call('HSET', q.notes, 'lock', hold) end
+  end
+  return is_finished, #tasks - #returning
+end
+
+-- Ends the hold if `purge --running` or `requeue --running` has asked for that, and returns true.
+-- The note is 'drop', 'back' or 'front'. Any other is from format 2, and counts as 'front'.
+local function end_if_cancelled(q, hold)
+  local request = call('HGET', q.notes, hold .. ':cancel')
+  if not request then return false end
   if request ~= 'drop' then
-    restore_inbox(q)
-    add_arrivals(q, request == 'front' and 'RPUSH' or 'LPUSH', call('LRANGE', hold, '0', '-1'))
+    local tasks = call('LRANGE', hold, '0', '-1')
+    enter_list(q, request == 'back' and 'back' or 'front', tasks)
+    drop_followers(q, hold, tasks)
   end
   end_hold(q, hold)
   return true

@@ -4,8 +4,6 @@
 -- this long or by one lease, whichever is shorter. If the owner has not renewed it by then, it is dead.
 local SECOND_CHANCE = 2 * SECOND
 
--- A dead consumer's marked leases end moments apart. Recovering them together keeps their order.
-local RECOVERY_MARGIN = 50000
 
 -- A marked lease has a score that ends in .5, so a renewal removes the mark.
 local function is_marked(score)
@@ -17,4 +15,22 @@ local function read_hold_name(hold)
   local id, use, consumer = string.match(hold, '^[^}]*}:([^:]*):([^:]*):(.*)$')
   local milliseconds = string.match(id or '', '%+(%d+)$')
   return id or '0', use, consumer or '?', milliseconds and milliseconds * 1000
+end
+
+-- While a queue's order is incomplete, one hold locks it and claims skip it. Returns that hold.
+local function lock_owner(q)
+  local hold = call('HGET', q.notes, 'lock')
+  return hold and call('ZSCORE', q.leases, hold) and hold
+end
+
+-- Returns the holds whose leases have run out, whether or not they have been marked since.
+local function expired_holds(q, now, most)
+  local holds = {}
+  local leases = call('ZRANGEBYSCORE', q.leases, '-inf', digits(now + SECOND_CHANCE + SECOND), 'WITHSCORES',
+                      'LIMIT', '0', most)
+  for i = 1, #leases, 2 do
+    local score = tonumber(leases[i + 1])
+    if score <= now or is_marked(score) then holds[#holds + 1] = leases[i] end
+  end
+  return holds
 end

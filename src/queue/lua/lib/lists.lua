@@ -1,15 +1,8 @@
--- Reading and writing many tasks.
-
--- Lua's stack takes only so many values at once.
-local function call_with_all(command, key, values)
-  for first = 1, #values, 1000 do
-    call(command, key, unpack(values, first, math.min(first + 999, #values)))
-  end
-end
+-- Reading many tasks, within a number of bytes.
 
 -- Returns up to `limit` strings, and stops early at `most_bytes`. read(done, size) must return the
 -- next `size` of them. Their sizes are unknown until they are read, so the steps are small.
-local function read_in_steps(limit, read, most_bytes)
+local function read_in_steps(limit, largest_step, read, most_bytes)
   local items, done, bytes_left, size = {}, 0, most_bytes or MOST_BYTES, 1
   while done < limit do
     size = math.min(size, limit - done)
@@ -21,16 +14,16 @@ local function read_in_steps(limit, read, most_bytes)
       items[done] = step[i]
     end
     if #step < size or bytes_left <= 0 then break end
-    size = math.ceil(math.min(size * 4, 64, bytes_left * #step / (bytes_before - bytes_left + 1)))
+    size = math.ceil(math.min(size * 4, largest_step, bytes_left * #step / (bytes_before - bytes_left + 1)))
   end
   return items
 end
 
--- Returns up to `limit` items from a position on. The command is LRANGE or ZRANGE.
-local function read_from(command, key, first, limit, most_bytes)
-  return read_in_steps(limit, function(done, size)
-    return call(command, key, digits(first + done), digits(first + done + size - 1))
-  end, most_bytes)
+-- Returns up to `limit` records of a sorted set, from a rank on.
+local function read_records(key, first, limit, largest_step)
+  return read_in_steps(limit, largest_step, function(done, size)
+    return call('ZRANGE', key, digits(first + done), digits(first + done + size - 1))
+  end)
 end
 
 local function reversed(items)
@@ -39,38 +32,21 @@ local function reversed(items)
   return result
 end
 
--- Returns up to `limit` items from the right end of a list, rightmost first.
-local function read_from_right(list, limit, most_bytes)
-  return read_in_steps(limit, function(done, size)
-    return reversed(call('LRANGE', list, digits(-done - size), digits(-done - 1)))
+-- Large tasks may hide among small ones, so a list is read one task at a time unless it is even.
+local function read_list(list, limit, read, most_bytes)
+  local is_even = limit > 16 and even_task_size(list, call('LLEN', list)) > 0
+  return read_in_steps(is_even and limit or math.min(limit, MOST_SINGLY), is_even and 64 or 1, read, most_bytes)
+end
+
+local function read_from_left(list, limit, most_bytes)
+  return read_list(list, limit, function(done, size)
+    return call('LRANGE', list, digits(done), digits(done + size - 1))
   end, most_bytes)
 end
 
-local function wake_consumers(q)
-  redis.pcall('PUBLISH', 'tq:wake:' .. string.sub(q.leases, #'tq:leases:' + 1), '')
-end
-
--- A `push --unique` searches the list, the holds, and then the delayed tasks. It is told of every
--- task that moves the other way, because it may already have searched there.
-local function tell_unique_search(q, tasks)
-  if call('EXISTS', q.unique) == 1 then call_with_all('RPUSH', q.unique, tasks) end
-end
-
-local function make_waiting(q, push_command, tasks)
-  tell_unique_search(q, tasks)
-  call_with_all(push_command, q.list, tasks)
-end
-
--- Moves the tasks that woke consumers from the inbox back to the head of the queue.
-local function restore_inbox(q)
-  local tasks = call('LRANGE', q.inbox, '0', '-1')
-  if #tasks == 0 then return end
-  make_waiting(q, 'RPUSH', tasks)
-  call('DEL', q.inbox)
-end
-
--- While a queue's order is incomplete, one hold locks it and claims skip it. Returns that hold.
-local function lock_owner(q)
-  local hold = call('HGET', q.notes, 'lock')
-  return hold and call('ZSCORE', q.leases, hold) and hold
+-- The rightmost task comes first.
+local function read_from_right(list, limit, most_bytes)
+  return read_list(list, limit, function(done, size)
+    return reversed(call('LRANGE', list, digits(-done - size), digits(-done - 1)))
+  end, most_bytes)
 end

@@ -1,13 +1,15 @@
--- A queue's rate key holds the time of the next start and, after a point, the time between starts.
+-- A queue's rate key is "TIME.INTERVAL". The last start that was reserved is at TIME - INTERVAL. After
+-- a slash comes the value before that reservation, so that it can be undone.
 
--- A start that lies more than two intervals ahead was set before the server's clock stepped back.
-local function next_start(q, now)
-  local time, interval = string.match(call('GET', q.rate) or '', '^(%d+)%.?(%d*)')
-  if not time or (interval ~= '' and time - now > 2 * interval + SECOND) then return now end
-  return math.max(tonumber(time), now)
+-- Returns the key's text. Another type of key counts as none, and is overwritten.
+local function read_rate(q)
+  local text = redis.pcall('GET', q.rate)
+  if type(text) ~= 'table' then return text or '' end
+  return string.find(text.err, 'WRONGTYPE') and '' or call('GET', q.rate)
 end
 
-local function count_start(q, now, interval)
-  local time = next_start(q, now) + interval
-  call('SET', q.rate, digits(time) .. '.' .. digits(interval), 'PX', digits(math.ceil((time - now) / 1000) + 1))
+-- The key lasts as long as the slowest rate, one start an hour, could depend on it.
+local function write_rate(q, text)
+  if text == '' then return call('DEL', q.rate) end
+  call('SET', q.rate, text, 'EX', '3660')
 end

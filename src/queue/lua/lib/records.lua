@@ -1,5 +1,8 @@
 -- Records of delayed and failed tasks, and the attempts of waiting ones. See docs/storage.md.
 
+-- A task becomes failed when this many consumers have died running it.
+local MOST_DEATHS = 3
+
 -- Returns a function from a position and a task to its record.
 local function record_maker(time, id, failures, deaths, consumer, reason)
   local before = string.format('1 %d %s.', time, id)
@@ -17,13 +20,6 @@ local function read_record(record, key)
          string.sub(record, start, start + length - 1)
 end
 
--- Adds records that are due at `time`. Idle consumers are woken if nothing else is due sooner.
-local function schedule(q, key, time, scores_and_records)
-  local earlier = call('ZCOUNT', key, '(' .. digits(server_time()), digits(time))
-  call_with_all('ZADD', key, scores_and_records)
-  if earlier == 0 then wake_consumers(q) end
-end
-
 -- A waiting task has no envelope, so its attempts wait in a stack under the hash of its bytes.
 -- Identical tasks cannot be told apart, so each of them may take any entry.
 local function push_history(q, task, failures, deaths)
@@ -33,13 +29,14 @@ local function push_history(q, task, failures, deaths)
   call('HSET', q.history, digest .. ':' .. depth, failures .. ':' .. deaths)
 end
 
--- Returns "FAILURES:DEATHS", or false if the task has had no attempt.
-local function pop_history(q, task)
+-- Returns a waiting task's failures and deaths, and a function that removes them from the history.
+local function read_history(q, task)
   local digest = redis.sha1hex(task)
   local depth = tonumber(call('HGET', q.history, digest))
-  if not depth then return false end
-  local counts = call('HGET', q.history, digest .. ':' .. depth)
-  call('HDEL', q.history, digest .. ':' .. depth)
-  if call('HINCRBY', q.history, digest, '-1') <= 0 then call('HDEL', q.history, digest) end
-  return counts
+  local entry = depth and digest .. ':' .. depth
+  local failures, deaths = string.match(entry and call('HGET', q.history, entry) or '', '(%d+):(%d+)')
+  return tonumber(failures) or 0, tonumber(deaths) or 0, function()
+    if depth == 1 then return call('HDEL', q.history, entry, digest) end
+    if depth then return call('HDEL', q.history, entry), call('HINCRBY', q.history, digest, '-1') end
+  end
 end

@@ -11,7 +11,7 @@ end
 -- Returns the average size of the list's tasks, or 0 if that says nothing about any part of it.
 local function even_task_size(list, length)
   local exact = redis.pcall('MEMORY', 'USAGE', list, 'SAMPLES', '0')
-  if type(exact) ~= 'number' then return 0 end
+  if type(exact) ~= 'number' or length == 0 then return 0 end
   local size = math.ceil(exact / length)
   if exact <= MOST_BYTES then return size end
   local estimate = redis.pcall('MEMORY', 'USAGE', list, 'SAMPLES', '100')
