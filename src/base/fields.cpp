@@ -188,4 +188,15 @@ Fields parse_fields(std::string_view task, FieldFormat format, const FieldNames&
   return format == FieldFormat::json ? parse_json(task, names) : parse_line(task, format, names);
 }
 
+std::vector<std::string> string_members(std::string_view task) {
+  // A parsed document takes many times the memory of its text.
+  constexpr std::size_t longest = std::size_t{1} << 20U;
+  std::vector<std::string> strings;
+  if (task.size() > longest || !(task.starts_with('{') || task.starts_with('['))) return strings;
+  for (const Json& member : Json::parse(task, nullptr, false)) {
+    if (member.is_string()) strings.push_back(member.get<std::string>());
+  }
+  return strings;
+}
+
 }  // namespace tq

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tq {
 
@@ -25,5 +26,8 @@ struct FieldNames {
 // Returns every field that is used. Throws Fault::data, with a message that can be a failed task's
 // reason.
 Fields parse_fields(std::string_view task, FieldFormat format, const FieldNames& names);
+
+// The strings in a JSON object or array. A task that is neither, or is over 1 MiB, has none.
+std::vector<std::string> string_members(std::string_view task);
 
 }  // namespace tq

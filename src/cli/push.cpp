@@ -140,6 +140,7 @@ class Push final : public Action {
     }
     const queue::PushCounts& counts = producer.counts();
     if (stopped) throw stopped->with("; ", account(counts, !tasks.empty()));
+    if (counts.pushed + counts.skipped == 0) producer.announce();
     if (verbose_) {
       say(cat("pushed ", counted(counts.pushed, "task"), " to ", queue.name(), ", skipped ",
               counts.skipped));

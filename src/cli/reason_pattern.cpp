@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <climits>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/fields.h"
 #include "base/text.h"
 
 namespace tq::cli {
 namespace {
-
-// A parsed document takes many times the memory of its text.
-constexpr std::size_t longest_json = std::size_t{1} << 20U;
 
 using Parts = std::set<std::string>;
 
@@ -36,11 +33,7 @@ Parts parts_in(std::string_view reason, std::string_view task) {
   add_with_cuts(task);
   std::string_view row = task.substr(0, task.find_last_not_of("\r\n") + 1);
   while (!row.empty()) add_with_cuts(take_until(row, '\t'));
-  if (task.size() <= longest_json && (task.starts_with('{') || task.starts_with('['))) {
-    for (const auto& member : nlohmann::json::parse(task, nullptr, false)) {
-      if (member.is_string()) add_with_cuts(member.get_ref<const std::string&>());
-    }
-  }
+  for (const std::string& member : string_members(task)) add_with_cuts(member);
   return parts;
 }
 

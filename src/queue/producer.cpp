@@ -97,7 +97,6 @@ void Producer::flush() {
   push_gathered();
   pusher_.flush();
   pusher_.stop_keeping_order();
-  if (counts().pushed + counts().skipped == 0) pusher_.announce();
 }
 
 void Producer::push_gathered() {

@@ -38,6 +38,9 @@ class Producer {
   // Pushes and confirms all that was added. For the front, that is from the last task backwards.
   void flush();
 
+  // Makes the queue known, for a push that had no tasks.
+  void announce() { pusher_.announce(); }
+
   [[nodiscard]] const PushCounts& counts() { return pusher_.counts(); }
 
  private:

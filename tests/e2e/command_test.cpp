@@ -77,7 +77,7 @@ TEST_F(Standalone, ACommandThatCannotStartTakesNoTask) {
   fails(watch + "./crlf", 2, "CRLF");
   fails(watch + "./bare", 2, "#!/bin/sh");
   fails(watch + "'echo hello'", 2, "no shell");
-  fails(watch + "sh -c 'echo {}'", 2, R"(sh -c 'echo "copy of $1"' sh {})");
+  fails(watch + "sh -c 'echo {}'", 2, R"(sh -c 'echo "$1"' -- {})");
   prints("redis lrange q 0 -1; counts q", "b\na\n2 0 0 0\n");
   prints("env -i TQ_URL=$TQ_URL $(command -v tq) watch q --drain -- cat", "ab");
 }

@@ -6,5 +6,5 @@
 local q = queue_at(0)
 -- This write changes nothing. A full server refuses it, as it will have refused the push.
 call('ZADD', q.arrivals, 'XX', '0', '')
-keep_known(q)
 count_arrivals(q, tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]))
+keep_known(q)
