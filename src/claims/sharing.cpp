@@ -228,6 +228,8 @@ class Sharer {
     claim.rules.holds = holds;
     claim.rules.tasks =
         std::min(p_.demand.limit - tasks_, std::uint64_t{holds} * p_.demand.batch_size);
+    claim.rules.batch =
+        static_cast<std::size_t>(std::min<std::uint64_t>(claim.rules.batch, claim.rules.tasks));
     batches_ += holds;
     tasks_ += claim.rules.tasks;
     std::size_t room = queue::most_holds_in_claim;

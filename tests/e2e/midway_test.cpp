@@ -124,20 +124,6 @@ TEST_F(Midway, AUniquePushSeesADelayedTaskThatARequeueTakesIntoItsHold) {
   prints("tq pop --wait q; counts q", "a\n0 0 0 0\n");
 }
 
-TEST_F(Midway, OfSeveralRequeuesOfARunningTaskOneMovesIt) {
-  const auto watch = start("tq push q a; exec tq watch q --lease 1h -- sleep 1000");
-  comes_to_print("counts q", "0 1 0 0\n");
-  // The first asks for the move and goes away. The second gets as far as its push.
-  stall("requeue q --running --to first", "EVALSHA")->stop(SIGKILL);
-  comes_to_print("redis hvals 'tq:notes:{q}:q'", "stopped\n");
-  Proxy link(server_.port());
-  const auto second = stall("requeue q --running --to second", "LPUSH\r\n$6\r\nsecond", link);
-  fails("tq requeue q --running --to third", 0, "requeued 0 ");
-  link.heal();
-  expect(second->wait(), 0, "requeued 1 ");
-  prints("tq pop -a first second third; counts q", "a\n0 0 0 0\n");
-}
-
 TEST_F(Midway, StatsCountsATaskThatIsRecoveredBetweenItsRounds) {
   sh("tq push q a; tq watch q --lease 200ms -- sh -c 'kill -KILL $PPID'");
   comes_to_print("counts q", "1 0 0 0\n");

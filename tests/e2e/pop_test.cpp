@@ -248,9 +248,9 @@ TEST_P(Anywhere, ARateIsSharedByConsumersAndQueues) {
   prints("{ tq watch --drain --rate 40/s a b & tq watch --drain --rate 40/s a b; wait; } | wc -l",
          "21\n");
   EXPECT_GE(now() - began, 475ms);
-  out("tq push a 1 2");
-  const auto slow = start("exec tq watch --rate 1/h a");
-  comes_to_print("counts a", "1 0 0 0\n");
+  out("tq push c 1 2");
+  const auto slow = start("exec tq watch --rate 1/h c");
+  comes_to_print("counts c", "1 0 0 0\n");
   EXPECT_EQ(slow->stop(SIGTERM).out, "1\n");
 }
 

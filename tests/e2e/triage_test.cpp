@@ -159,7 +159,9 @@ TEST_P(Anywhere, ARunningTaskCanBeCancelledOrStartedAgain) {
   EXPECT_FALSE(exists(second));
   EXPECT_TRUE(exists(other));
   on_every_node({"CONFIG", "SET", "maxmemory", "0"});
-  prints("tq requeue --running q --to r; tq pop r; counts q", "b\n0 0 0 0\n");
+  out("tq pause q; tq requeue q --running --front");
+  comes_to_print("counts q", "1 0 0 0\n");
+  prints("tq requeue q --waiting --to r; tq resume q; tq pop r; counts q", "b\n0 0 0 0\n");
   EXPECT_FALSE(exists(other));
   EXPECT_EQ(occurrences(watch->stop(SIGTERM).out, "a 1\n"), 2U);
   EXPECT_EQ(keys(), "");

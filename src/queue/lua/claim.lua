@@ -85,7 +85,8 @@ local function visit(q, is_last)
   q.state, q.taken, q.due_retries = 'open', {}, 0
   q.first_lease = tonumber(call('ZRANGE', q.leases, '0', '0', 'WITHSCORES')[2])
   q.length = not q.has_other_keys and call('LLEN', q.list)
-  local is_plain = q.length and (not q.first_lease or (q.first_lease > claim.now and q.length > 0))
+  local gives_task = q.length and q.length > 0 and claim.holds > 0 and q.offered > 0
+  local is_plain = q.length and (not q.first_lease or (q.first_lease > claim.now and gives_task))
   if not is_plain then
     slowly().before_taking(q, claim)
     q.length = call('LLEN', q.list)

@@ -2,7 +2,7 @@
 -- KEYS: the queue's keys. ARGV: the lease, the consumer's listing or '' for none, then its holds.
 -- Returns {tasks left to do, how many holds have been recovered, holds that are missing, holds that
 -- are cancelled, living consumers, delayed tasks that are due}.
--- uses: arrivals
+-- uses: leases arrivals
 
 local q, now, listing = queue_at(0), server_time(), ARGV[2]
 local expiry, missing, cancelled = digits(now + ARGV[1]), {}, {}
@@ -35,6 +35,7 @@ if listing ~= '' then
   end
   call('ZADD', q.consumers, expiry, listing)
 end
+shorten_impossible_leases(q, now, tonumber(ARGV[1]))
 keep_known(q)
 count_arrivals(q, 0, 0)
 return {call('LLEN', q.list) + call('ZCOUNT', q.retries, '-inf', '+inf'),

@@ -34,3 +34,19 @@ local function expired_holds(q, now, most)
   end
   return holds
 end
+
+-- If the server's clock has stepped back, a dead consumer's lease would last that much longer.
+-- Returns the earliest end of a lease that this has shortened.
+local function shorten_impossible_leases(q, now, own_lease)
+  local earliest = math.huge
+  local leases = call('ZRANGEBYSCORE', q.leases, digits(now + own_lease + SECOND_CHANCE), '+inf', 'WITHSCORES',
+                      'LIMIT', '0', '100')
+  for i = 1, #leases, 2 do
+    local lease = select(4, read_hold_name(leases[i]))
+    if lease and leases[i + 1] - now > lease + SECOND_CHANCE then
+      call('ZADD', q.leases, digits(now + lease) .. (is_marked(leases[i + 1]) and '.5' or ''), leases[i])
+      earliest = math.min(earliest, now + lease)
+    end
+  end
+  return earliest
+end

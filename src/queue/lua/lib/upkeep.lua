@@ -7,19 +7,6 @@ local RECOVERY_MARGIN = 50000
 -- If the next task is due sooner than this, a message about it would cost more than it saves.
 local LEAST_ANNOUNCED = 5000
 
--- If the server's clock has stepped back, a dead consumer's lease would last that much longer.
-local function shorten_impossible_leases(q, claim)
-  local leases = call('ZRANGEBYSCORE', q.leases, digits(claim.now + claim.lease + SECOND_CHANCE), '+inf', 'WITHSCORES',
-                      'LIMIT', '0', '100')
-  for i = 1, #leases, 2 do
-    local lease = select(4, read_hold_name(leases[i]))
-    if lease and leases[i + 1] - claim.now > lease + SECOND_CHANCE + claim.recovery_time then
-      call('ZADD', q.leases, digits(claim.now + lease), leases[i])
-      q.first_lease = math.min(q.first_lease, claim.now + lease)
-    end
-  end
-end
-
 -- Marks the leases that have expired. A marked one that has expired again is handed to this caller,
 -- by extending it once more, so that only one consumer of a fleet spends time on it.
 local function check_leases(q, claim)
@@ -95,7 +82,7 @@ local function after_taking(q, claim)
   local due_in, has_retry, has_expired, leases = -1, false, #q.abandoned > 0, {}
   if q.has_other_keys then due_in, has_retry = next_due(q) end
   if #q.taken == 0 and q.first_lease then
-    shorten_impossible_leases(q, claim)
+    q.first_lease = math.min(q.first_lease, shorten_impossible_leases(q, claim.now, claim.lease))
     has_expired = has_expired or (claim.leases ~= 'none' and #expired_holds(q, claim.now, MOST_LEASES) > 0)
     if claim.leases == 'all' and q.length == 0 then leases = call('ZRANGE', q.leases, '0', '-1', 'WITHSCORES') end
   elseif #q.taken == 0 and q.has_history and q.length == 0 then
