@@ -61,10 +61,10 @@ redis::Command claim_command(std::span<const ClaimPart> parts, const ClaimRules&
     for (const std::string& hold : part.done.keys) call.key(hold);
   }
   call.add(rules.holds, rules.batch, rules.tasks, rules.lease,
-           rules.is_by_priority ? "priority" : "shares",
-           word_for(rules.retries, {"first", "never", "release"}),
-           word_for(rules.suspects, {"any", "one", "none"}), rules.recovery_time,
-           word_for(rules.leases, {"none", "expired", "all"}));
+           cat(rules.is_by_priority ? "priority " : "shares ",
+               word_for(rules.retries, {"first", "never", "release"}), " ",
+               word_for(rules.suspects, {"any", "one", "none"}), " ", rules.recovery_time.count(),
+               " ", word_for(rules.leases, {"none", "expired", "all"})));
   for (const ClaimPart& part : parts) {
     call.add(part.holds.size(), part.done.keys.size(), part.done.has_batches ? 1 : 0);
   }

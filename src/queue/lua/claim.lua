@@ -2,13 +2,14 @@
 -- free jobs at once. On its way it returns tasks from each inbox, releases delayed tasks that are
 -- due, and marks expired leases. A claim that wants no hold is called a look.
 -- KEYS: for each queue, its keys, the holds that it may fill, and the holds to finish.
--- ARGV: 1. holds wanted; 2. the most tasks in each; 3. the most tasks in all; 4. the lease;
---       5. 'priority' to serve a queue only once those before it are empty, or 'shares';
---       6. what to do with due retries: take them 'first', 'never', or 'release' them to the list;
---       7. how many suspects to take: 'any', 'one' or 'none' (see lib/taking.lua);
---       8. how long the caller needs to recover a hold, or 0 if it must not touch expired leases;
---       9. what to say of the leases of a queue that gives nothing: 'none', 'expired' or 'all';
---       then for each queue, how many holds it may fill, how many to finish, and 1 if those are batches.
+-- ARGV: holds wanted; the most tasks in each; the most tasks in all; the lease; the rules; and for each
+--       queue, how many holds it may fill, how many to finish, and 1 if those are batches.
+-- The rules are five words:
+--   'priority' to serve a queue only once those before it are empty, or 'shares';
+--   what to do with due retries: take them 'first', 'never', or 'release' them to the list;
+--   how many suspects to take: 'any', 'one' or 'none' (see lib/taking.lua);
+--   how long the caller needs to recover a hold, or 0 if it must not touch expired leases;
+--   what to say of the leases of a queue that gives nothing: 'none', 'expired' or 'all'.
 -- Returns a report for each queue:
 --   0 if it was not looked at, or 1 if it has no keys;
 --   {'error', text, 1 if it may have filled holds};
@@ -18,28 +19,53 @@
 -- the time until the next record is due or -1, 1 if a retry is pending, 1 if a lease has expired,
 -- holds to recover, their lease, all holds and their leases}.
 
--- Defining a function takes the server time, so those that most claims do not need come later.
+-- uses: finish singly
+
+local BEFORE_QUEUES = 5
+
+local function has_other_keys(q)
+  return call('EXISTS', q.inbox, q.retries, q.delayed, q.paused, q.history, q.notes, q.followed) > 0
+end
+
+local function first_lease(q)
+  return tonumber(call('ZRANGE', q.leases, '0', '0', 'WITHSCORES')[2])
+end
+
+-- Most claims are for single tasks from one queue that needs nothing else, and this short cut makes
+-- them cheaper. It returns nothing if the claim is not of that kind.
+local function claim_plainly()
+  local q, offered = queue_at(0), tonumber(ARGV[1])
+  if has_other_keys(q) then return end
+  if #KEYS > QUEUE_KEYS + offered then finish(q, QUEUE_KEYS + offered + 1, #KEYS) else ignore_maxmemory(q) end
+  local now, length, lease_end = server_time(), call('LLEN', q.list), first_lease(q)
+  if length == 0 or (lease_end and lease_end <= now) then return end
+  local tasks = take_singly(q, QUEUE_KEYS, offered < length and offered or length, now + ARGV[4], MOST_BYTES)
+  count_departures(q, #tasks, length - #tasks)
+  return {'open', length - #tasks, lease_end and lease_end + 1 - now or -1, tasks}
+end
+
+if #ARGV == BEFORE_QUEUES + 3 and ARGV[2] == '1' and ARGV[1] ~= '0' and ARGV[1] == ARGV[6] and ARGV[8] == '0' then
+  local is_well, report = pcall(claim_plainly)
+  if report then return {is_well and report or {'error', error_text(report), 1}} end
+end
+
+-- Defining a function takes the server time, so those that few claims need are defined on demand.
 local function load_libraries()
   -- uses: sizes lists leases records arrivals moves schedule holds upkeep taking
   return {forget_hold = forget_hold, before_taking = before_taking, take_batches = take_batches, after_taking = after_taking}
 end
 
--- uses: finish
-
 local libraries
+local order, retries, suspects, recovery_time, lease_rule = string.match(ARGV[5], '(%S+) (%S+) (%S+) (%d+) (%S+)')
 local claim = {
   holds = tonumber(ARGV[1]), batch = tonumber(ARGV[2]), tasks = tonumber(ARGV[3]), lease = tonumber(ARGV[4]),
-  retries = ARGV[6], suspects = ARGV[7], recovery_time = tonumber(ARGV[8]), leases = ARGV[9],
+  retries = retries, suspects = suspects, recovery_time = tonumber(recovery_time), leases = lease_rule,
   now = server_time(), bytes = 0, singly = 0}
-local RULES, is_look, by_priority = 9, claim.holds == 0, ARGV[5] == 'priority'
+local stops_early = order == 'priority' and claim.holds > 0
 
 local function slowly()
   libraries = libraries or load_libraries()
   return libraries
-end
-
-local function has_other_keys(q)
-  return call('EXISTS', q.inbox, q.retries, q.delayed, q.paused, q.history, q.notes, q.followed) > 0
 end
 
 local function finish_holds(q, first, last, has_batches)
@@ -48,32 +74,18 @@ local function finish_holds(q, first, last, has_batches)
   for i = first, q.has_other_keys and last or 0 do slowly().forget_hold(q, KEYS[i]) end
 end
 
--- This is the common case: one task for each hold, and none that has had an attempt.
-local function take_singly(q)
-  local count, leases, expiry = math.min(claim.holds, claim.tasks, q.offered, q.length), {}, digits(claim.now + claim.lease)
-  for i = 1, count do leases[2 * i - 1], leases[2 * i] = expiry, KEYS[q.before_holds + i] end
-  call('ZADD', q.leases, unpack(leases))
-  for i = 1, count do
-    q.taken[i] = call('LMOVE', q.list, leases[2 * i], 'RIGHT', 'RIGHT')
-    claim.bytes = claim.bytes + #q.taken[i]
-    if claim.bytes >= MOST_BYTES and i < count then
-      call('ZREM', q.leases, unpack(KEYS, q.before_holds + i + 1, q.before_holds + count))
-      break
-    end
-  end
-  q.length, claim.tasks = q.length - #q.taken, claim.tasks - #q.taken
-end
-
 local function take(q)
   local length = q.length
   q.has_holds = 1
-  if claim.batch == 1 and q.due_retries == 0 and not q.has_history then take_singly(q) else slowly().take_batches(q, claim) end
-  claim.holds = (claim.tasks == 0 or claim.bytes >= MOST_BYTES) and 0 or claim.holds - #q.taken
-  if q.length == 0 and length > 0 then
-    call('DEL', q.arrivals)
-  elseif q.length < length then
-    call('ZADD', q.arrivals, 'XX', 'INCR', digits(length - q.length), 'waiting')
+  if claim.batch == 1 and q.due_retries == 0 and not q.has_history then
+    local count = math.min(claim.holds, q.offered, length)
+    local tasks, bytes = take_singly(q, q.before_holds, count, claim.now + claim.lease, MOST_BYTES - claim.bytes)
+    q.taken, q.length, claim.tasks, claim.bytes = tasks, length - #tasks, claim.tasks - #tasks, claim.bytes + bytes
+  else
+    slowly().take_batches(q, claim)
   end
+  claim.holds = (claim.tasks == 0 or claim.bytes >= MOST_BYTES) and 0 or claim.holds - #q.taken
+  if q.length < length then count_departures(q, length - q.length, q.length) end
 end
 
 -- Returns the queue's report, and true if it still has tasks that this consumer could take.
@@ -83,7 +95,7 @@ local function visit(q, is_last)
     q.has_other_keys = has_other_keys(q)
   end
   q.state, q.taken, q.due_retries = 'open', {}, 0
-  q.first_lease = tonumber(call('ZRANGE', q.leases, '0', '0', 'WITHSCORES')[2])
+  q.first_lease = first_lease(q)
   q.length = not q.has_other_keys and call('LLEN', q.list)
   local gives_task = q.length and q.length > 0 and claim.holds > 0 and q.offered > 0
   local is_plain = q.length and (not q.first_lease or (q.first_lease > claim.now and gives_task))
@@ -103,12 +115,12 @@ end
 
 -- Damage under one queue's keys must not stop the others, so each is dealt with in a pcall.
 local queues, reports, offset, has_written = {}, {}, 0, false
-for n = 1, (#ARGV - RULES) / 3 do
-  local q, done = queue_at(offset), tonumber(ARGV[RULES + 3 * n - 1])
-  q.offered, q.before_holds = tonumber(ARGV[RULES + 3 * n - 2]), offset + QUEUE_KEYS
+for n = 1, (#ARGV - BEFORE_QUEUES) / 3 do
+  local q, done = queue_at(offset), tonumber(ARGV[BEFORE_QUEUES + 3 * n - 1])
+  q.offered, q.before_holds = tonumber(ARGV[BEFORE_QUEUES + 3 * n - 2]), offset + QUEUE_KEYS
   offset, queues[n], reports[n] = q.before_holds + q.offered + done, q, 0
   if done > 0 then
-    local is_well, raised = pcall(finish_holds, q, offset - done + 1, offset, ARGV[RULES + 3 * n] == '1')
+    local is_well, raised = pcall(finish_holds, q, offset - done + 1, offset, ARGV[BEFORE_QUEUES + 3 * n] == '1')
     has_written = has_written or is_well
     if not is_well then reports[n] = {'error', error_text(raised), 0} end
   end
@@ -120,7 +132,7 @@ for n, q in ipairs(queues) do
     has_written = is_well or has_written
     if is_well then is_well, report, has_more = pcall(visit, q, n == #queues) end
     reports[n] = is_well and report or {'error', error_text(report), q.has_holds or 0}
-    if by_priority and not is_look and (has_more or claim.holds == 0) then break end
+    if stops_early and (has_more or claim.holds == 0) then break end
   end
 end
 return reports

@@ -5,3 +5,4 @@
 local q = queue_at(0)
 finish(q, QUEUE_KEYS + 1, #KEYS, ARGV[1] == '1')
 for i = QUEUE_KEYS + 1, call('EXISTS', q.notes, q.followed) > 0 and #KEYS or 0 do forget_hold(q, KEYS[i]) end
+call('EXPIRE', q.counters, WEEK_IN_SECONDS)

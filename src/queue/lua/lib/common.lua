@@ -36,7 +36,7 @@ end
 
 -- Writes a time or a score with all its digits, which not every server does for a Lua number.
 local function digits(number)
-  return string.format('%d', number)
+  return number == 1 and '1' or string.format('%d', number)
 end
 
 -- At maxmemory a script may go on writing if its first write frees memory. This write changes

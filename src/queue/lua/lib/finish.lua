@@ -9,5 +9,6 @@ local function finish(q, first, last, has_batches)
   end
   if done == 0 then return end
   call('DEL', unpack(KEYS, first, last))
-  add_to_counter(q, 'done', digits(done))
+  -- Renewals keep the counters from expiring, so they need an expiry here only if they are new.
+  if call('HINCRBY', q.counters, 'done', digits(done)) == done then call('EXPIRE', q.counters, WEEK_IN_SECONDS) end
 end

@@ -25,7 +25,7 @@ local function check_leases(q, claim)
       call('ZADD', q.leases, digits(now + second_chance) .. '.5', hold)
     end
   end
-  q.first_lease = tonumber(call('ZRANGE', q.leases, '0', '0', 'WITHSCORES')[2])
+  q.first_lease = first_lease(q)
 end
 
 -- Moves some of `due` records to the list, and returns how many are left.
