@@ -107,7 +107,7 @@ class Push final : public Action {
     grammar.choice("--front", rules_.end, queue::End::front,
                    "Put them ahead of the tasks that are waiting");
     grammar.timeout("--delay", rules_.delay, "Hold them back for this long");
-    grammar.flag("--unique", rules_.unique, "Skip one that is waiting, delayed or running");
+    grammar.flag("--unique", rules_.unique, "Skip one that is waiting or delayed");
     grammar.number("--max-length", rules_.max_length, 0,
                    "Exit 5 rather than grow the queue past N");
     grammar.flag("-w,--wait", rules_.wait_for_room, "With --max-length, wait for room instead");

@@ -155,14 +155,16 @@ TEST_F(Standalone, StoredDataOfFormatTwoOpens) {
   out(R"(held='tq:held:{q}:1-a+200:run:web:7' cancelled='tq:held:{q}:2-a+200:run:web:7'
          aside='tq:held:{q}:3-a+200:aside:web:8'
          redis rpush $held held; redis rpush $cancelled cancelled; redis rpush $aside first second
-         redis lpush q third
+         redis lpush q third; redis set 'tq:rate:{q}:q' 1700000000000000.5000
+         moved='tq:held:{r}:4-a+200:run:web:7'; redis rpush $moved moved
+         redis zadd 'tq:leases:{r}:r' 4.5 $moved; redis hset 'tq:notes:{r}:r' $moved:cancel stopped
          redis zadd 'tq:leases:{q}:q' 1.5 $held 2.5 $cancelled 3.5 $aside
          redis hset 'tq:notes:{q}:q' $held 0:5:0 $cancelled:cancel drop lock $aside aside 2
          redis lpush r a b
          redis zadd 'tq:arrivals:{r}:r' -2 waiting 1000000000002 1700000000000000:)");
   fails("tq stats r --max-age 365d", 1, "over --max-age");
-  prints("tq watch q --drain -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT'",
-         "held 7\nfirst 1\nsecond 1\nthird 1\n");
+  prints("tq watch q --drain --rate 1000/s -- sh -c 'echo $TQ_TASK $TQ_ATTEMPT'; tq pop -a r",
+         "held 7\nfirst 1\nsecond 1\nthird 1\nmoved\na\nb\n");
 }
 
 TEST_F(Shell, TheDashboardSurvivesAResizeAndAnOutageAndRestoresTheTerminal) {

@@ -60,5 +60,24 @@ TEST(Dashboard, DerivesRatesAndFitsAnyWidth) {
   }
 }
 
+TEST(Layers, ThePlannerHasNoSocketAndNoClock) {
+  for (const char* name : {"state", "events", "planner", "sharing", "pace", "upkeep", "status"}) {
+    const std::string source = read_file(Path(TQ_SOURCE_DIR) / cat("src/claims/", name, ".cpp"));
+    EXPECT_FALSE(source.empty()) << name;
+    for (const char* part : {"now()", "redis/client.h", "os/"}) {
+      EXPECT_FALSE(contains(source, part)) << name << " has " << part;
+    }
+  }
+}
+
+TEST(Layers, OnlyItsOwnerAddsATaskToTheList) {
+  for (const auto& entry :
+       std::filesystem::recursive_directory_iterator(Path(TQ_SOURCE_DIR) / "src/queue/lua")) {
+    if (entry.path().extension() != ".lua") continue;
+    EXPECT_EQ(contains(read_file(entry), "PUSH', q.list"), entry.path().filename() == "moves.lua")
+        << entry;
+  }
+}
+
 }  // namespace
 }  // namespace tq::test
