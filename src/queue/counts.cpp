@@ -28,8 +28,92 @@ std::vector<ListedHold> read_holds(const redis::Value& leases, WallTime time) {
   return holds;
 }
 
-// Counts one queue in two rounds: the second asks what depends on the answers to the first. They
-// are not transactions, which a server at maxmemory would refuse.
+// Returns nothing if the server refuses, as it does for the smallest user that may run `stats`.
+std::optional<redis::Reply> receive_if_allowed(redis::Client& client, redis::RequestPtr& request) {
+  try {
+    return client.receive(request);
+  } catch (const Error& error) {
+    if (error.code() != Code::no_permission && error.code() != Code::unknown_command) throw;
+    return std::nullopt;
+  }
+}
+
+// Counts the records that are due in a sorted set of delayed tasks or of retries. Without ZCOUNT,
+// it narrows the count down in rounds, by reading the records at evenly spaced ranks.
+class DueCounter {
+ public:
+  DueCounter(redis::Client& client, std::string key, std::uint64_t size, WallTime now)
+      : client_(client), key_(std::move(key)), size_(size), now_(now), most_(size) {
+    const Duration time = now.time_since_epoch();
+    count_ = send(Command("ZCOUNT").key(key_).add("-inf", time));
+    first_ =
+        send(Command("ZRANGE").key(key_).add("-inf", time, "BYSCORE", "LIMIT", 0, 1, "WITHSCORES"));
+  }
+
+  // Reads the replies to one round, and sends the next if the count is not known yet.
+  void read_round() {
+    if (first_) read_count();
+    for (auto& [rank, request] : std::exchange(samples_, {})) {
+      if (is_known()) break;
+      if (time_of(client_.receive(request)) > now_) {
+        most_ = rank;
+        break;
+      }
+      least_ = rank + 1;
+    }
+    if (!is_known()) send_samples();
+  }
+
+  [[nodiscard]] bool is_known() const { return least_ == most_; }
+  [[nodiscard]] std::uint64_t due() const { return least_; }
+  [[nodiscard]] std::uint64_t not_due() const { return size_ - least_; }
+  [[nodiscard]] WallTime due_since() const { return std::min(first_time_, now_); }
+
+ private:
+  static WallTime time_of(const redis::Value& record) {
+    return record.items.empty() ? WallTime::max() : WallTime(Duration(record[1].number()));
+  }
+
+  redis::RequestPtr send(Command& command) { return client_.send(std::move(command.repeatable())); }
+
+  void read_count() {
+    first_time_ = time_of(client_.receive(first_));
+    first_.reset();
+    if (const auto reply = receive_if_allowed(client_, count_)) {
+      least_ = most_ = std::min<std::uint64_t>(reply->count(), size_);
+    } else if (first_time_ <= now_) {
+      least_ = 1;
+    } else {
+      most_ = 0;
+    }
+  }
+
+  // The last rank is always among them, so one round is enough when every record is due.
+  void send_samples() {
+    constexpr std::uint64_t most_samples = 16;
+    const std::uint64_t unknown = most_ - least_;
+    const std::uint64_t samples = std::min(unknown, most_samples);
+    for (std::uint64_t i = 1; i <= samples; ++i) {
+      const std::uint64_t rank = least_ + unknown * i / samples - 1;
+      samples_.emplace_back(rank, send(Command("ZRANGE").key(key_).add(rank, rank, "WITHSCORES")));
+    }
+  }
+
+  redis::Client& client_;
+  std::string key_;
+  std::uint64_t size_;
+  WallTime now_;
+  WallTime first_time_;
+  // The count lies between these two.
+  std::uint64_t least_ = 0;
+  std::uint64_t most_;
+  redis::RequestPtr count_;
+  redis::RequestPtr first_;
+  std::vector<std::pair<std::uint64_t, redis::RequestPtr>> samples_;
+};
+
+// Counts one queue in rounds, each of which asks what depends on the answers to the one before.
+// They are not transactions, which a server at maxmemory would refuse.
 class Counter {
  public:
   Counter(redis::Client& client, const std::string& name)
@@ -57,8 +141,8 @@ class Counter {
                                        [](const redis::Value& size) { return size.integer == 0; });
   }
 
-  Counts read_second_round() {
-    if (counts_.error) return counts_;
+  void read_second_round() {
+    if (counts_.error) return;
     catch_refusal([&] {
       // Since the first round, tasks may have been set aside, or have come back from a hold.
       if (list_again_) {
@@ -66,22 +150,33 @@ class Counter {
         counts_.waiting = lengths.parts[0].count() + lengths.parts[1].count();
       }
       for (auto& [hold, length] : holds_) count_hold(hold, client_.receive(length).count());
-      for (Scheduled& set : scheduled_) count_due(set);
       if (age_) read_age();
     });
+  }
+
+  // Returns true if another round is needed.
+  bool read_due_round() {
+    if (counts_.error) return false;
+    catch_refusal([&] {
+      for (DueCounter& set : scheduled_) set.read_round();
+    });
+    return !std::ranges::all_of(scheduled_, &DueCounter::is_known);
+  }
+
+  Counts finish() {
+    if (counts_.error) return counts_;
+    // A task that is due counts as waiting, although no consumer has moved it to the list yet.
+    for (const DueCounter& set : scheduled_) {
+      counts_.waiting += set.due();
+      counts_.delayed += set.not_due();
+      if (set.due() > 0) note_waiting_since(set.due_since());
+    }
     if (counts_.waiting > 0 && arrived_) counts_.oldest = std::max<Duration>(now_ - *arrived_, 0s);
     if (counts_.waiting > 0 && !arrived_) counts_.oldest.reset();
     return counts_;
   }
 
  private:
-  // A sorted set of delayed tasks or of retries.
-  struct Scheduled {
-    std::string key;
-    std::uint64_t size;
-    redis::RequestPtr due;
-  };
-
   void catch_refusal(const std::function<void()>& work) {
     try {
       work();
@@ -93,16 +188,6 @@ class Counter {
 
   redis::RequestPtr send(Command& command) { return client_.send(std::move(command.repeatable())); }
 
-  // Returns nothing if the server refuses, as it does for the smallest user that may run `stats`.
-  std::optional<redis::Reply> receive_if_allowed(redis::RequestPtr& request) {
-    try {
-      return client_.receive(request);
-    } catch (const Error& error) {
-      if (error.code() != Code::no_permission && error.code() != Code::unknown_command) throw;
-      return std::nullopt;
-    }
-  }
-
   void read_sizes(const redis::Reply& reply) {
     auto part = reply.parts.begin();
     const auto next = [&]() -> const redis::Value& { return *part++; };
@@ -111,10 +196,7 @@ class Counter {
     counts_.waiting += next().count();
     for (const Part set : {Part("retries"), Part("delayed")}) {
       const std::uint64_t size = next().count();
-      if (size == 0) continue;
-      Command due("ZCOUNT");
-      scheduled_.push_back({queue_.key(set), size,
-                            send(due.key(queue_.key(set)).add("-inf", now_.time_since_epoch()))});
+      if (size > 0) scheduled_.emplace_back(client_, queue_.key(set), size, now_);
     }
     counts_.failed = next().count();
     counts_.paused = next().integer == 1;
@@ -155,7 +237,7 @@ class Counter {
 
   void read_age() {
     std::optional<redis::Reply> marks =
-        age_script_ ? receive_if_allowed(age_script_) : std::nullopt;
+        age_script_ ? receive_if_allowed(client_, age_script_) : std::nullopt;
     if (!marks) marks = client_.receive(age_);
     std::string_view mark = marks->items.empty() ? "" : (*marks)[0].text;
     if (const auto time = parse_decimal(take_until(mark, ':'))) {
@@ -170,28 +252,6 @@ class Counter {
     if (hold.has_expired && length > 0) note_waiting_since(std::min(hold.expiry, now_));
   }
 
-  // A task that is due counts as waiting, although no consumer has moved it to the list yet.
-  void count_due(Scheduled& set) {
-    const auto due_time = [&](std::uint64_t rank) {
-      const redis::Reply reply =
-          client_.call(Command("ZRANGE").key(set.key).add(rank, rank, "WITHSCORES"));
-      return reply.items.empty() ? WallTime::max() : WallTime(Duration(reply[1].number()));
-    };
-    std::uint64_t due = 0;
-    if (const auto reply = receive_if_allowed(set.due)) {
-      due = std::min<std::uint64_t>(reply->count(), set.size);
-    } else if (due_time(0) <= now_) {
-      due = 1;
-      for (std::uint64_t end = set.size; due < end;) {
-        const std::uint64_t middle = (due + end) / 2;
-        due_time(middle) <= now_ ? due = middle + 1 : end = middle;
-      }
-    }
-    counts_.waiting += due;
-    counts_.delayed += set.size - due;
-    if (due > 0) note_waiting_since(std::min(due_time(0), now_));
-  }
-
   void note_waiting_since(WallTime time) { arrived_ = std::min(arrived_.value_or(time), time); }
 
   redis::Client& client_;
@@ -202,7 +262,7 @@ class Counter {
   redis::RequestPtr first_;
   redis::RequestPtr list_again_;
   std::vector<std::pair<ListedHold, redis::RequestPtr>> holds_;
-  std::vector<Scheduled> scheduled_;
+  std::vector<DueCounter> scheduled_;
   redis::RequestPtr age_script_;
   redis::RequestPtr age_;
 };
@@ -217,7 +277,12 @@ std::vector<Counts> count_tasks(redis::Client& client, const std::vector<std::st
       counters.emplace_back(client, names[i]);
     }
     for (Counter& counter : counters) counter.read_first_round();
-    for (Counter& counter : counters) all.push_back(counter.read_second_round());
+    for (Counter& counter : counters) counter.read_second_round();
+    // All the queues share each round, so that more queues take no more round trips.
+    for (bool needs_round = true; std::exchange(needs_round, false);) {
+      for (Counter& counter : counters) needs_round = counter.read_due_round() || needs_round;
+    }
+    for (Counter& counter : counters) all.push_back(counter.finish());
   }
   return all;
 }

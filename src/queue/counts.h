@@ -32,7 +32,8 @@ struct Counts {
   [[nodiscard]] bool is_in_use() const { return unfinished() + failed + consumers > 0 || paused; }
 };
 
-// Takes two round trips for up to a thousand queues. Only an outage is thrown.
+// Takes two round trips for up to a thousand queues. A user without ZCOUNT needs a third if tasks
+// are due, and a few more if only a part of a large set is. Only an outage is thrown.
 std::vector<Counts> count_tasks(redis::Client& client, const std::vector<std::string>& names);
 
 // Throws if the queue cannot be counted.
