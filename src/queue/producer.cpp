@@ -9,7 +9,6 @@
 #include "os/signals.h"
 #include "queue/discovery.h"
 #include "queue/scripts.h"
-#include "queue/uniqueness.h"
 
 namespace tq::queue {
 namespace {
@@ -21,6 +20,9 @@ constexpr Duration unique_patience = 20ms;
 constexpr Duration longest_gathering = 2s;
 constexpr std::size_t most_gathered_bytes = std::size_t{256} << 20U;
 constexpr std::size_t overhead_per_unique_task = 64;
+
+// After a wait for room, at least this many tasks are offered to the queue.
+constexpr std::size_t fewest_offered = 50;
 
 // The bounds of one call of the script. A large task counts as one for each so many of its bytes.
 constexpr std::size_t fewest_in_step = 4000;
@@ -87,8 +89,12 @@ void Producer::add(std::string_view task, std::uint64_t position) {
 Time Producer::next_send() const {
   if (gathered_.empty() || rules_.end == End::front) return pusher_.next_send();
   // A script's push blocks for a round trip, so on a slow link it is worth filling the batch.
-  const Duration patience = rules_.unique ? unique_patience : client_.round_trip() / 10;
-  return now() - gathering_since_ < longest_gathering ? now() + patience : Time{};
+  // A search takes longer as the queue grows, so searches must become rarer, or a long input from a
+  // pipe would take quadratic time.
+  const Duration patience =
+      rules_.unique ? std::max(unique_patience, last_search_) : client_.round_trip() / 10;
+  const Duration longest = std::max(longest_gathering, 4 * last_search_);
+  return now() - gathering_since_ < longest ? now() + patience : Time{};
 }
 
 void Producer::send() { gathered_.empty() ? pusher_.send() : push_gathered(); }
@@ -100,12 +106,13 @@ void Producer::flush() {
 }
 
 void Producer::push_gathered() {
-  std::vector<Item> items = std::exchange(gathered_, {});  // They are gone even if this throws.
+  // They are gone even if this throws.
+  std::vector<InputTask> items = std::exchange(gathered_, {});
   if (rules_.end == End::front) std::ranges::reverse(items);
   if (needs_script()) {
     push_scripted(items);
   } else {
-    for (const Item& item : items) pusher_.add(item.task, item.position);
+    for (const InputTask& item : items) pusher_.add(item.task, item.position);
   }
   items.clear();
   gathered_ = std::move(items);
@@ -113,74 +120,95 @@ void Producer::push_gathered() {
   storage_.release();
 }
 
+// Once the queue has been full, it is offered only about as many tasks as it has room for. To
+// search for all the rest after each wait, or to send it, would take quadratic time.
 void Producer::push_scripted(Items items) {
   if (!identity_) identity_.emplace();
-  while (!items.empty()) {
-    {
-      std::optional<Uniqueness> uniqueness;
-      if (rules_.unique) {
-        uniqueness.emplace(client_, queue_, identity_->next_id());
-        // Of equal tasks, the first in the input is kept. For the front, that is the last here.
-        for (std::size_t i = 0; i < items.size(); ++i) {
-          uniqueness->consider(items[rules_.end == End::front ? items.size() - 1 - i : i].task);
-        }
-        uniqueness->search();
-      }
-      items = push_while_possible(items, uniqueness ? &*uniqueness : nullptr);
+  for (std::size_t most_offered = items.size(); !items.empty();) {
+    const Items offered = items.first(std::min(most_offered, items.size()));
+    std::optional<Uniqueness> uniqueness;
+    if (rules_.unique) {
+      uniqueness.emplace(client_, queue_, identity_->next_id());
+      const Time started = now();
+      uniqueness->search(offered, rules_.end);
+      last_search_ = now() - started;
     }
-    if (!items.empty() && rules_.wait_for_room) wait_for_room();
+    if (rules_.end == End::front && offered.size() < items.size()) pusher_.keep_order();
+    const std::size_t settled = push_while_possible(offered, uniqueness ? &*uniqueness : nullptr);
+    uniqueness.reset();
+    items = items.subspan(settled);
+    if (settled == offered.size()) {
+      most_offered *= 2;
+    } else if (rules_.wait_for_room) {
+      most_offered = std::max(fewest_offered, 2 * std::min(wait_for_room(), items.size()));
+    }
   }
 }
 
-// Returns what is left when the queue is full or the lock is lost.
-Producer::Items Producer::push_while_possible(Items items, Uniqueness* uniqueness) {
+// Returns how many tasks were pushed or skipped before the queue was full or the lock was lost.
+std::size_t Producer::push_while_possible(Items items, Uniqueness* uniqueness) {
+  const std::size_t offered = items.size();
   while (!items.empty()) {
-    std::vector<const Item*> chosen;
-    std::size_t seen = 0;
-    std::size_t bytes = 0;
-    for (; seen < items.size() && !is_full(chosen.size(), bytes); ++seen) {
-      if (uniqueness != nullptr && !uniqueness->is_new(items[seen].task)) continue;
-      chosen.push_back(&items[seen]);
-      bytes += items[seen].task.size();
-    }
-    if (rules_.end == End::front && seen < items.size()) pusher_.keep_order();
+    const Step step = next_step(items, uniqueness);
+    if (rules_.end == End::front && step.seen < items.size()) pusher_.keep_order();
     // A reply that costs the server nothing tells the round trip apart from the script's own time.
-    if (is_full(chosen.size(), bytes)) pusher_.probe();
+    if (is_full(step.chosen.size(), step.bytes)) pusher_.probe();
     // With none chosen, the tasks that are there already must still reach the replicas.
     const Time sent_at = now();
-    const redis::Reply reply =
-        pusher_.call(script_for(chosen, uniqueness), chosen.size(), items[seen - 1].position);
+    const redis::Reply reply = pusher_.call(script_for(step, uniqueness), step.chosen.size(),
+                                            items[step.seen - 1].position);
     if (reply[0].text == "unlocked") break;
     if (take_expired_holds(reply)) continue;
     if (uniqueness != nullptr) uniqueness->exclude_all(reply[3].items);
     if (reply[0].text == "arrived") continue;
     const std::size_t pushed = reply[1].count();
-    step_.observe(pushed == chosen.size() ? weight(pushed, bytes) : 0, sent_at);
-    if (pushed < chosen.size()) seen = static_cast<std::size_t>(chosen[pushed] - items.data());
+    const bool has_fitted = pushed == step.chosen.size();
+    step_.observe(has_fitted ? weight(pushed, step.bytes) : 0, sent_at);
+    const std::size_t settled =
+        has_fitted ? step.seen : static_cast<std::size_t>(step.chosen[pushed] - items.data());
     pusher_.counts().pushed += pushed;
-    pusher_.counts().skipped += seen - pushed;
-    if (seen > 0) pusher_.counts().last_position = items[seen - 1].position;
-    items = items.subspan(seen);
-    if (pushed == chosen.size()) continue;
+    pusher_.counts().skipped += settled - pushed;
+    if (settled > 0) pusher_.counts().last_position = items[settled - 1].position;
+    items = items.subspan(settled);
+    if (has_fitted) continue;
     if (rules_.wait_for_room) break;
     throw Error(Fault::full, quote(queue_.name()), " is full, at --max-length ",
                 rules_.max_length.value_or(0), "; add --wait to wait for room");
   }
-  return items;
+  return offered - items.size();
 }
 
-Command Producer::script_for(std::span<const Item* const> chosen, const Uniqueness* uniqueness) {
+Producer::Step Producer::next_step(Items items, const Uniqueness* uniqueness) const {
+  Step step;
+  for (; step.seen < items.size() && !is_full(step.chosen.size(), step.bytes); ++step.seen) {
+    const InputTask& item = items[step.seen];
+    if (item.has_twin) continue;
+    step.chosen.push_back(&item);
+    step.bytes += item.task.size();
+    const std::string_view hold =
+        uniqueness != nullptr ? uniqueness->hold_to_follow(item.task) : "";
+    if (hold.empty()) continue;
+    const std::string follower = cat(step.chosen.size(), " ", hold.size(), " ", hold);
+    step.followers += follower;
+    // The followers share an argument too, so they count twice to leave room for the last one.
+    step.bytes += 2 * follower.size();
+  }
+  return step;
+}
+
+Command Producer::script_for(const Step& step, const Uniqueness* uniqueness) {
   Command script(scripts::push.lua, scripts::push.parts.size() + expired_holds_.size());
   queue_.declare(scripts::push, script);
   for (const std::string& hold : expired_holds_) script.key(hold);
   script.add(rules_.end == End::front ? "RPUSH" : "LPUSH", rules_.delay.value_or(Duration(-1)));
   script.add(rules_.max_length ? cat(*rules_.max_length) : "-1",
              uniqueness != nullptr ? uniqueness->token() : "");
-  script.add(identity_->next_id(), identity_->name(), "");
+  script.add(identity_->next_id(), identity_->name(), step.followers);
+  const std::span chosen = step.chosen;
   if (chosen.empty()) return script;
   // Some servers take few arguments. Only the last task can be too large to share one.
   std::string packed;
-  for (const Item* item : chosen.first(chosen.size() - 1)) pack(packed, item->task);
+  for (const InputTask* item : chosen.first(chosen.size() - 1)) pack(packed, item->task);
   script.add(packed, chosen.back()->task);
   return script;
 }
@@ -194,13 +222,14 @@ bool Producer::take_expired_holds(const redis::Reply& reply) {
   return true;
 }
 
-// No command blocks until a list shrinks. An empty push asks how much room there is.
-void Producer::wait_for_room() {
+// No command blocks until a list shrinks. An empty push asks how much room there is, and that is
+// returned.
+std::size_t Producer::wait_for_room() {
   pusher_.stop_keeping_order();
   for (Backoff backoff(500us, 100ms);;) {
     os::sleep_for(backoff.next());
     const redis::Reply reply = client_.call(script_for({}, nullptr));
-    if (!take_expired_holds(reply) && reply[2].integer > 0) return;
+    if (!take_expired_holds(reply) && reply[2].integer > 0) return reply[2].count();
   }
 }
 

@@ -8,10 +8,9 @@
 
 #include "queue/pusher.h"
 #include "queue/step_size.h"
+#include "queue/uniqueness.h"
 
 namespace tq::queue {
-
-class Uniqueness;
 
 struct PushRules {
   End end = End::back;
@@ -44,11 +43,15 @@ class Producer {
   [[nodiscard]] const PushCounts& counts() { return pusher_.counts(); }
 
  private:
-  struct Item {
-    std::string_view task;
-    std::uint64_t position;
+  using Items = std::span<InputTask>;
+
+  // What one call of the script is given.
+  struct Step {
+    std::vector<const InputTask*> chosen;
+    std::string followers;  // As push.lua reads them.
+    std::size_t seen = 0;   // This also counts the tasks that are skipped.
+    std::size_t bytes = 0;
   };
-  using Items = std::span<const Item>;
 
   [[nodiscard]] bool needs_script() const {
     return rules_.unique || rules_.delay || rules_.max_length;
@@ -56,10 +59,11 @@ class Producer {
   [[nodiscard]] bool is_full(std::size_t tasks, std::size_t bytes) const;
   void push_gathered();
   void push_scripted(Items items);
-  Items push_while_possible(Items items, Uniqueness* uniqueness);
-  redis::Command script_for(std::span<const Item* const> chosen, const Uniqueness* uniqueness);
+  std::size_t push_while_possible(Items items, Uniqueness* uniqueness);
+  [[nodiscard]] Step next_step(Items items, const Uniqueness* uniqueness) const;
+  redis::Command script_for(const Step& step, const Uniqueness* uniqueness);
   bool take_expired_holds(const redis::Reply& reply);
-  void wait_for_room();
+  std::size_t wait_for_room();
 
   redis::Client& client_;
   const Queue& queue_;
@@ -68,10 +72,11 @@ class Producer {
   StepSize step_;
   std::optional<Identity> identity_;
   std::vector<std::string> expired_holds_;
-  std::vector<Item> gathered_;
+  std::vector<InputTask> gathered_;
   std::pmr::monotonic_buffer_resource storage_{std::size_t{64} << 10U};
   std::size_t gathered_bytes_ = 0;
   Time gathering_since_;
+  Duration last_search_{};  // How long the last search of --unique took.
 };
 
 }  // namespace tq::queue

@@ -33,7 +33,9 @@ Uniqueness::~Uniqueness() {
 }
 
 // The search follows the order in which tasks travel, so that none can slip past it.
-void Uniqueness::search() {
+void Uniqueness::search(std::span<InputTask> tasks, End end) {
+  consider(tasks, end);
+  if (new_.empty()) return;
   Selection selection;
   const bool are_few = new_.size() <= most_sent && std::ranges::all_of(new_, [](const auto& task) {
                          return task.first.size() <= largest_sent;
@@ -43,20 +45,22 @@ void Uniqueness::search() {
   }
   search_list(selection.tasks);
   if (new_.empty()) return;
-
-  redis::RequestPtr inbox =
-      client_.send(redis::Command("LRANGE").key(queue_.key("inbox")).add(0, -1));
-  const std::vector<ListedHold> holds = list_holds(client_, queue_);
-  exclude_all(client_.receive(inbox).items);
-  scan_holds(client_, holds, [&](const ListedHold& /*hold*/, std::span<const redis::Value> tasks) {
-    return exclude_all(tasks);
-  });
+  search_holds();
   for (const Part set : {Part("retries"), Part("delayed")}) {
     scan_records(client_, queue_, set, Due::any, selection, {},
                  [&](std::size_t /*chosen*/, std::span<const Record> records) {
-                   for (const Record& record : records) new_.erase(record.task);
-                   return exclude_all({});
+                   for (const Record& record : records) exclude(record.task);
+                   keep_lock();
+                   return !new_.empty();
                  });
+  }
+}
+
+void Uniqueness::consider(std::span<InputTask> tasks, End end) {
+  new_.reserve(tasks.size());
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    InputTask& input = tasks[end == End::front ? tasks.size() - 1 - i : i];
+    if (!input.has_twin) input.has_twin = !new_.try_emplace(input.task, &input).second;
   }
 }
 
@@ -77,15 +81,45 @@ void Uniqueness::search_list(const std::vector<std::string>& few) {
   }
 }
 
+void Uniqueness::search_holds() {
+  redis::RequestPtr inbox =
+      client_.send(redis::Command("LRANGE").key(queue_.key("inbox")).add(0, -1));
+  holds_ = list_holds(client_, queue_);
+  exclude_all(client_.receive(inbox).items);
+  scan_holds(client_, holds_, [&](const ListedHold& hold, std::span<const redis::Value> tasks) {
+    const Use use = parse_hold_key(hold.key).use;
+    if (use != Use::run && use != Use::pass) return exclude_all(tasks);
+    for (const redis::Value& task : tasks) {
+      if (const auto found = new_.find(task.text); found != new_.end()) {
+        running_[found->first] = &hold;
+      }
+    }
+    keep_lock();
+    return !new_.empty();
+  });
+}
+
 bool Uniqueness::exclude_all(std::span<const redis::Value> tasks) {
-  for (const redis::Value& task : tasks) new_.erase(task.text);
-  if (now() - extended_ > lock_time / 5) lock(lock_time, false);
+  for (const redis::Value& task : tasks) exclude(task.text);
+  keep_lock();
   return !new_.empty();
 }
 
-bool Uniqueness::is_new(const std::string_view& task) const {
+void Uniqueness::exclude(std::string_view task) {
   const auto found = new_.find(task);
-  return found != new_.end() && found->second == &task;
+  if (found == new_.end()) return;
+  found->second->has_twin = true;
+  new_.erase(found);
+}
+
+std::string_view Uniqueness::hold_to_follow(std::string_view task) const {
+  const auto found = running_.find(task);
+  return found == running_.end() ? std::string_view() : found->second->key;
+}
+
+// If the lock has expired all the same, the push script says so.
+void Uniqueness::keep_lock() {
+  if (now() - extended_ > lock_time / 5) lock(lock_time, false);
 }
 
 bool Uniqueness::lock(Duration time, bool take) {
