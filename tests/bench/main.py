@@ -6,13 +6,16 @@ import tempfile
 
 import choice
 import commands
+import fleet
 import network
+import options
 import peers
 import scale
 import ways
 
 PARTS = {"peers": peers.run, "latency": peers.latency, "network": network.run,
-         "commands": commands.run, "ways": ways.run, "scale": scale.run}
+         "commands": commands.run, "ways": ways.run, "scale": scale.run,
+         "options": options.run, "fleet": fleet.run}
 
 parser = argparse.ArgumentParser(
     prog="scripts/bench",
