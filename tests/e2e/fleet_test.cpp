@@ -53,29 +53,30 @@ TEST_F(Fleet, RecoveredTasksAreDrainedInBulk) {
 }
 
 TEST_F(Fleet, BusyConsumersDoNotDelayTheWakingOfAnIdleOne) {
-  proxy_.set_speed(100ms);
+  proxy_.set_speed(50ms);
   const std::string watch = "tq watch high low --lease 1h -u " + proxy_.url();
   const auto busy = start_many(20, watch + " -- sleep 1000");
   await("their waits", [&] { return server_.info("blocked_clients") == 40; });
   out("seq 20 | tq push low");
   comes_to_print("counts low", "0 20 0 0\n");
+  const std::string newest = server_.call({"CLIENT", "ID"});
   const auto idle = start("exec " + watch);
-  out("tq push low probe");
-  await("the idle consumer", [&] { return idle->out() == "probe\n"; });
-  comes_to_print("counts low", "0 20 0 0\n");
-  await("its wait", [&] { return server_.info("blocked_clients") >= 2; });
+  comes_to_print(cat("redis client list | awk -F '[= ]' '/flags=b/ && $2 > ", newest, "' | wc -l"),
+                 "2\n");
   const std::size_t before = proxy_.counts().round_trips;
   server_.call({"LPUSH", "high", "urgent"});
-  await("the urgent task", [&] { return idle->out() == "probe\nurgent\n"; });
+  await("the urgent task", [&] { return idle->out() == "urgent\n"; });
   EXPECT_LE(proxy_.counts().round_trips - before, 8U);
 }
 
 // With one of these numbers of queues, a connection for each would just use up the descriptors.
 TEST_F(Fleet, WaitingForManyQueuesLeavesDescriptorsForCommands) {
-  for (int queues = 50; queues <= 55; ++queues) {
+  for (std::uint64_t queues = 50; queues <= 55; ++queues) {
     const auto watch =
         start(cat("ulimit -n 64; exec tq watch $(seq -f q%g ", queues, ") -j 4 -- echo {}"));
-    await("a wait", [&] { return server_.info("blocked_clients") > 0; });
+    await("the waits", [&] {
+      return server_.info("blocked_clients") == queues || contains(watch->err(), "open files");
+    });
     out(cat("tq push q1 first; tq push q", queues, " last"));
     ASSERT_TRUE(eventually([&] { return lines_of(watch->out()).size() == 2; })) << watch->err();
     expect(watch->stop(SIGTERM), 0);
@@ -128,10 +129,10 @@ TEST_F(Fleet, ARateIsNeitherWastedNorExceededOnASlowLink) {
 }
 
 TEST_F(Fleet, DueTasksJoinTheQueueWhileItsOnlyConsumerIsBusy) {
-  const auto watch = start("tq push q long; exec tq watch q -- sleep 1000");
+  const auto watch = start("tq push q long; exec tq watch q --lease 1h -- sleep 1000");
   comes_to_print("counts q", "0 1 0 0\n");
   out("seq 20000 | tq push q --delay 300ms");
-  // This allows for a busy machine, and is still far less than a step for each renewal would take.
+  // The limit allows for a busy machine. With so long a lease, no renewal comes within it.
   ASSERT_TRUE(eventually([&] { return server_.call({"LLEN", "q"}) == "20000"; }, 10s));
   prints("tq push q late; tq pop --all q", sequence(1, 20000) + "late\n");
 }
@@ -151,7 +152,7 @@ TEST_F(Fleet, PopAllDoesNotCopyLargeTasksBehindSmallOnesAllAtOnce) {
   EXPECT_LT(server_.info("used_memory_peak"), before + (40U << 20U));
 }
 
-// A purge has set the first tasks aside when an urgent one is pushed.
+// A purge has set the first tasks aside, and its second step is held back.
 class StoppedPurge : public Fleet {
  protected:
   void SetUp() override {
@@ -160,20 +161,26 @@ class StoppedPurge : public Fleet {
     purge_ = start("exec tq purge -y q --match none --connect-timeout 1m -u " + proxy_.url());
     await("the stall", [&] { return !proxy_.is_armed(); });
     ASSERT_LT(std::stoi(server_.call({"LLEN", "q"})), 100000);
-    out("tq push --front q urgent");
   }
 
   std::unique_ptr<Process> purge_;
 };
 
 TEST_F(StoppedPurge, AnUrgentTaskStaysFirstAfterAnInterrupt) {
-  purge_->signal(SIGTERM);
+  // The push must come after the purge's last step, so that no step sees the task.
+  const std::string length = server_.call({"LLEN", "q"});
+  purge_->signal(SIGSTOP);
   proxy_.heal();
+  await("the second step", [&] { return server_.call({"LLEN", "q"}) != length; });
+  out("tq push --front q urgent");
+  purge_->signal(SIGTERM);
+  purge_->signal(SIGCONT);
   expect(purge_->wait(), 128 + SIGTERM);
   prints("tq pop --all q", "urgent\n" + sequence(1, 100000));
 }
 
 TEST_F(StoppedPurge, UrgentTasksStayFirstAfterAKill) {
+  out("tq push --front q urgent");
   purge_->stop(SIGKILL);
   out("tq push --front q later");
   out("hold=$(redis zrange 'tq:leases:{q}:q' 0 0); redis zadd 'tq:leases:{q}:q' 1 $hold");
@@ -239,7 +246,7 @@ class DueTasks : public Fleet {
 
   DueTasks() {
     out("redis acl setuser monitor on nopass '~*' +scan +time +exists +llen +hmget +zcard +zrange");
-    out(cat("for i in $(seq ", queues, "); do seq $((i * i)) | tq push q$i --delay 1us; done"));
+    out(cat("for i in $(seq ", queues, "); do seq $((i * i)) | tq push q$i --delay 1ms; done"));
     proxy_.set_speed(50ms);
   }
 

@@ -139,7 +139,7 @@ TEST_F(Follower, WaitsForItsOwnDelayAfterItsTwin) {
 
 TEST_F(Follower, WaitsForItsTwinAfterItsOwnDelay) {
   const auto watch = start_twin("-n 1");
-  follow("--delay 1us");
+  follow("--delay 1ms");
   prints("tq pop q || counts q", "0 1 1 0\n");
   end_run(0);
   expect(watch->wait(), 0);
