@@ -14,6 +14,7 @@ from harness import Job, Table, all_done, medians, printed_in_any_order, sh, tas
 from servers import standalone, wait_until
 
 WORKER = "sh -c 'exec stdbuf -oL sed s/.*/ok/ >&3'"
+RENEWAL_SECONDS = 5
 Usage = collections.namedtuple("Usage", "seconds cpu scripts")
 
 
@@ -98,21 +99,30 @@ def backlog(size):
             f"{statistics.median(run.scripts for run in runs) / count:.2f}")
 
 
+def scripts_in_renewals(work):
+    """Counts for a whole number of renewal periods, because consumers that start together renew together."""
+    before = usage()
+    work()
+    time.sleep(RENEWAL_SECONDS - (time.perf_counter() - before.seconds) % RENEWAL_SECONDS)
+    used = since(before)
+    return used.scripts, round(used.seconds / RENEWAL_SECONDS)
+
+
 def delayed(size):
     """The tasks come one at a time, so that each finds every consumer idle."""
-    count = sized(100)
+    count = sized(150)
+
+    def push():
+        sh(f"for task in $(seq {count}); do tq push q --delay 20ms $task; sleep 0.05; done")
+        await_done(count)
+
     sh(FLUSH)
     with consumers(size, f"--persistent -- {WORKER}"):
         await_count("consumers", size)
-        before = usage()
-        time.sleep(5)  # Each idle consumer renews its listing once in this time.
-        idle = since(before)
-        before = usage()
-        sh(f"for task in $(seq {count}); do tq push q --delay 20ms $task; sleep 0.05; done")
-        await_done(count)
-        busy = since(before)
-    idle_rate = idle.scripts / idle.seconds
-    return f"{(busy.scripts - idle_rate * busy.seconds) / count:.1f}", f"{idle_rate / size:.1f}"
+        time.sleep(2)  # The counts then start and end between two rounds of renewals.
+        idle, _ = scripts_in_renewals(lambda: None)
+        busy, periods = scripts_in_renewals(push)
+    return f"{(busy - idle * periods) / count:.1f}", f"{idle / RENEWAL_SECONDS / size:.1f}"
 
 
 def recovery(size):

@@ -53,7 +53,7 @@ TEST_F(Fleet, RecoveredTasksAreDrainedInBulk) {
 }
 
 TEST_F(Fleet, BusyConsumersDoNotDelayTheWakingOfAnIdleOne) {
-  proxy_.set_speed(50ms);
+  proxy_.set_speed(20ms);
   const std::string watch = "tq watch high low --lease 1h -u " + proxy_.url();
   const auto busy = start_many(20, watch + " -- sleep 1000");
   await("their waits", [&] { return server_.info("blocked_clients") == 40; });
@@ -63,10 +63,11 @@ TEST_F(Fleet, BusyConsumersDoNotDelayTheWakingOfAnIdleOne) {
   const auto idle = start("exec " + watch);
   comes_to_print(cat("redis client list | awk -F '[= ]' '/flags=b/ && $2 > ", newest, "' | wc -l"),
                  "2\n");
-  const std::size_t before = proxy_.counts().round_trips;
+  const std::uint64_t waits = server_.info("blocked_clients");
   server_.call({"LPUSH", "high", "urgent"});
   await("the urgent task", [&] { return idle->out() == "urgent\n"; });
-  EXPECT_LE(proxy_.counts().round_trips - before, 8U);
+  // Each wait of a busy consumer that the task has passed through has cost it a round trip.
+  EXPECT_GE(server_.info("blocked_clients") + 8, waits);
 }
 
 // With one of these numbers of queues, a connection for each would just use up the descriptors.
@@ -129,11 +130,11 @@ TEST_F(Fleet, ARateIsNeitherWastedNorExceededOnASlowLink) {
 }
 
 TEST_F(Fleet, DueTasksJoinTheQueueWhileItsOnlyConsumerIsBusy) {
-  const auto watch = start("tq push q long; exec tq watch q --lease 1h -- sleep 1000");
+  const auto watch = start("tq push q long; exec tq watch q -- sleep 1000");
   comes_to_print("counts q", "0 1 0 0\n");
   out("seq 20000 | tq push q --delay 300ms");
-  // The limit allows for a busy machine. With so long a lease, no renewal comes within it.
-  ASSERT_TRUE(eventually([&] { return server_.call({"LLEN", "q"}) == "20000"; }, 10s));
+  // The limit allows for a busy machine. It ends before the consumer's first renewal, at 5 s.
+  ASSERT_TRUE(eventually([&] { return server_.call({"LLEN", "q"}) == "20000"; }, 3s));
   prints("tq push q late; tq pop --all q", sequence(1, 20000) + "late\n");
 }
 
