@@ -37,7 +37,7 @@ class Fleet : public Standalone {
 
 TEST_F(Fleet, RecoveryCostsTheSameForEachTaskInALargerFleet) {
   const std::uint64_t few = scripts_to_recover(3);
-  EXPECT_LE(scripts_to_recover(24), 2 * 8 * few);
+  EXPECT_LE(scripts_to_recover(24), 2 * (8 * few));
 }
 
 TEST_F(Fleet, RecoveredTasksAreDrainedInBulk) {
@@ -52,22 +52,24 @@ TEST_F(Fleet, RecoveredTasksAreDrainedInBulk) {
   EXPECT_LT(scripts() - before, 50U);
 }
 
+// The proxy cannot count a chain of round trips that runs through blocked requests, so the link is
+// slow enough for the time to tell. Passing each busy consumer in turn would take thirty.
 TEST_F(Fleet, BusyConsumersDoNotDelayTheWakingOfAnIdleOne) {
-  proxy_.set_speed(20ms);
+  constexpr Duration round_trip = 150ms;
+  proxy_.set_speed(round_trip);
   const std::string watch = "tq watch high low --lease 1h -u " + proxy_.url();
-  const auto busy = start_many(20, watch + " -- sleep 1000");
-  await("their waits", [&] { return server_.info("blocked_clients") == 40; });
-  out("seq 20 | tq push low");
-  comes_to_print("counts low", "0 20 0 0\n");
+  const auto busy = start_many(30, watch + " -- sleep 1000");
+  await("their waits", [&] { return server_.info("blocked_clients") == 60; });
+  out("seq 30 | tq push low");
+  comes_to_print("counts low", "0 30 0 0\n");
   const std::string newest = server_.call({"CLIENT", "ID"});
   const auto idle = start("exec " + watch);
-  comes_to_print(cat("redis client list | awk -F '[= ]' '/flags=b/ && $2 > ", newest, "' | wc -l"),
+  // A consumer that has just started is still looking, and would find the task without a wake-up.
+  comes_to_print(cat("redis client list | awk -F '[= ]' '/flags=b/ && !/idle=[01] / && $2 > ",
+                     newest, "' | wc -l"),
                  "2\n");
-  const std::uint64_t waits = server_.info("blocked_clients");
   server_.call({"LPUSH", "high", "urgent"});
-  await("the urgent task", [&] { return idle->out() == "urgent\n"; });
-  // Each wait of a busy consumer that the task has passed through has cost it a round trip.
-  EXPECT_GE(server_.info("blocked_clients") + 8, waits);
+  EXPECT_TRUE(eventually([&] { return idle->out() == "urgent\n"; }, 13 * round_trip));
 }
 
 // With one of these numbers of queues, a connection for each would just use up the descriptors.
