@@ -119,8 +119,9 @@ struct Receiver {
     if (!command.error) return false;
     const bool is_splittable = command.error->code() == Code::cross_slot &&
                                split_into_groups(state.queues, queues, true).size() > 1;
-    for (const QueueId id : is_splittable ? Group{} : queues)
+    for (const QueueId id : is_splittable ? Group{} : queues) {
       health.note_failure(id, *command.error);
+    }
     return true;
   }
 

@@ -66,8 +66,9 @@ std::vector<Reach> Health::reach() const {
                    trouble.is_due, false};
     const bool holds_up_all = !client_.has_slots() || now() < trouble.since + longest_hold_up;
     for (QueueId queue = urgent + 1; queue < all.size() && !trouble.is_given_up; ++queue) {
-      if (holds_up_all || queues_[urgent].slot() == queues_[queue].slot())
+      if (holds_up_all || queues_[urgent].slot() == queues_[queue].slot()) {
         all[queue].is_servable = false;
+      }
     }
   }
   return all;

@@ -173,8 +173,9 @@ class Sharer {
 
   // Turns are counted when they are asked for, so a queue on a distant node loses none.
   void share_by_weight(std::size_t jobs) {
-    if (std::ranges::any_of(servable_, [&](QueueId id) { return state_.of[id].reported == 0; }))
+    if (std::ranges::any_of(servable_, [&](QueueId id) { return state_.of[id].reported == 0; })) {
       return;
+    }
     while ((jobs = expected_batches(servable_, jobs)) > 0) {
       std::vector<std::size_t> turns(spare_.size());
       std::vector<std::uint64_t> tasks(spare_.size());

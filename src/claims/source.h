@@ -93,7 +93,7 @@ struct Status {
   bool has_paused_tasks = false;   // A paused queue has tasks or retries, which those two ignore.
   bool is_blocked = false;         // No task can come yet, because of an outage or a recovery.
   bool has_no_queue_left = false;  // No queue can be served any more.
-  bool owes_settlement = false;    // The server has yet to hear how a batch ended.
+  bool owes_settlement = false;    // After close, the server has yet to hear how a batch ended.
   bool may_get_tasks = false;      // A request on its way may bring tasks that an exit would lose.
   bool is_closed = false;          // Nothing of this consumer is left on the server.
 

@@ -23,8 +23,9 @@ std::uint64_t State::takeable(QueueId queue) const {
 
 void State::give_back(QueueId queue) {
   for (const HoldPtr& hold : holds) {
-    if (hold->queue == queue && hold->stage == Hold::Stage::claimed)
+    if (hold->queue == queue && hold->stage == Hold::Stage::claimed) {
       hold->stage = Hold::Stage::ended;
+    }
   }
   for (const ClaimPtr& claim : claims) {
     for (std::size_t i = 0; i < claim->shares.size(); ++i) {

@@ -28,43 +28,59 @@ bool has_nothing_coming(const State& state, const QueueState& queue) {
          (!queue.report.has_retry && queue.silent_holds && queue.silent_holds->empty());
 }
 
-}  // namespace
+bool owes_settlement(const State& state) {
+  const auto has_done_holds = [](const auto& owner) { return !owner.done.keys.empty(); };
+  return state.has_lost_settlement || state.finishes > 0 ||
+         std::ranges::any_of(state.of, has_done_holds) ||
+         std::ranges::any_of(state.claims,
+                             [&](const ClaimPtr& claim) {
+                               return std::ranges::any_of(claim->parts, has_done_holds);
+                             }) ||
+         std::ranges::any_of(state.holds, [](const HoldPtr& hold) {
+           return hold->stage == Hold::Stage::ended && hold->batch;
+         });
+}
 
-Status status_of(const State& state, const Topology& topology) {
-  Status status{.is_empty = state.recoveries == 0, .is_drained = true, .backlog = 0};
-  status.owes_settlement = state.has_lost_settlement || state.finishes > 0;
-  bool is_busy = !state.holds.empty() || !state.to_send.empty() ||
-                 state.finishes + state.leaves > 0 || state.pace.asking ||
-                 !state.pace.starts.empty();
-  for (const HoldPtr& hold : state.holds) {
-    if (hold->stage == Hold::Stage::running) continue;
-    // The retries and put-backs of an ended hold are still to come.
-    if (topology.queues[hold->queue].health != Reach::Health::given_up) status.is_empty = false;
-    if (hold->stage == Hold::Stage::ended && hold->batch) status.owes_settlement = true;
-  }
-  for (const ClaimPtr& claim : state.claims) {
-    for (const queue::ClaimPart& part : claim->parts) {
-      status.owes_settlement = status.owes_settlement || !part.done.keys.empty();
-    }
-    is_busy = is_busy || claim->rules.holds > 0;
-  }
+bool has_left(const State& state, const Topology& topology) {
   for (QueueId id = 0; id < state.of.size(); ++id) {
     const QueueState& queue = state.of[id];
     const Reach& reach = topology.queues[id];
+    // A BLMOVE may have moved a task to the inbox, where it would wake nobody else.
+    const bool may_have_inbox = reach.is_parked || queue.reported < queue.woken;
+    if (!queue.done.keys.empty() || (reach.is_well() && may_have_inbox)) return false;
+  }
+  return state.holds.empty() && state.to_send.empty() && state.finishes + state.leaves == 0 &&
+         !state.pace.asking && state.pace.starts.empty() && state.events.messages.empty() &&
+         std::ranges::none_of(state.claims,
+                              [](const ClaimPtr& claim) { return claim->rules.holds > 0; });
+}
+
+}  // namespace
+
+Status status_of(const State& state, const Topology& topology) {
+  const auto is_given_up = [&](QueueId id) {
+    return topology.queues[id].health == Reach::Health::given_up;
+  };
+  // A claimed hold is yet to start, and the retries and put-backs of an ended one are yet to come.
+  const bool has_tasks_coming =
+      state.recoveries > 0 || std::ranges::any_of(state.holds, [&](const HoldPtr& hold) {
+        return hold->stage != Hold::Stage::running && !is_given_up(hold->queue);
+      });
+  Status status{.is_empty = !has_tasks_coming, .is_drained = true, .backlog = 0};
+  for (QueueId id = 0; id < state.of.size(); ++id) {
+    const QueueState& queue = state.of[id];
     *status.backlog += queue.backlog;
-    if (!queue.done.keys.empty()) is_busy = status.owes_settlement = true;
-    if (reach.health == Reach::Health::given_up) continue;
+    if (is_given_up(id)) continue;
     if (queue.report.has_expired_lease && state.takeable(id) == 0) status.is_blocked = true;
     if (is_paused(queue) && (has_tasks(queue.report) || queue.report.has_retry)) {
       status.has_paused_tasks = true;
     }
-    status.is_empty = status.is_empty && reach.is_well() && is_empty(state, queue);
+    status.is_empty = status.is_empty && topology.queues[id].is_well() && is_empty(state, queue);
     status.is_drained = status.is_drained && has_nothing_coming(state, queue);
-    // A BLMOVE may have moved a task to the inbox, where it would wake nobody else.
-    is_busy = is_busy || (reach.is_well() && (reach.is_parked || queue.reported < queue.woken));
   }
   status.is_drained = status.is_drained && status.is_empty;
-  status.is_closed = state.is_closed && !is_busy && state.events.messages.empty();
+  status.owes_settlement = state.is_closed && owes_settlement(state);
+  status.is_closed = state.is_closed && has_left(state, topology);
   return status;
 }
 

@@ -37,8 +37,9 @@ void Subscription::receive(State& state) {
       retry_at_ = error->is_outage() ? now() + pause_after_outage : never;
     }
   }
-  for (QueueId id = 0; id < queues_.size() && may_have_missed; ++id)
+  for (QueueId id = 0; id < queues_.size() && may_have_missed; ++id) {
     apply(state, Woken{id, false}, now());
+  }
   if (!is_open_) return;
   for (const redis::Reply& message : client_.take_messages(lane)) {
     if (message[0].text == "message") apply_message(state, message[1].text, message[2].text);

@@ -47,8 +47,9 @@ std::vector<std::string> holds_in(const State& state, QueueId queue) {
   }
   for (const ClaimPtr& claim : state.claims) {
     for (const queue::ClaimPart& part : claim->parts) {
-      if (part.queue == &state.queues[queue])
+      if (part.queue == &state.queues[queue]) {
         keys.insert(keys.end(), part.holds.begin(), part.holds.end());
+      }
     }
   }
   return keys;
@@ -102,8 +103,9 @@ void settle(Planning& p) {
     Hold& hold = **each;
     const bool is_lost = hold.lease == Hold::Lease::lost;
     if (!is_lost && hold.stage != Hold::Stage::ended) continue;
-    if (!p.topology.queues[hold.queue].may_try || std::exchange(hold.is_awaiting_reply, true))
+    if (!p.topology.queues[hold.queue].may_try || std::exchange(hold.is_awaiting_reply, true)) {
       continue;
+    }
     p.plan.requests.push_back(is_lost ? Request(Restore{*each}) : Request(Settle{*each}));
   }
   for (Request& request : std::exchange(state.to_send, {})) {

@@ -135,13 +135,13 @@ TEST_P(Anywhere, ReleaseOnlyServesOtherClients) {
   EXPECT_EQ(keys(), "");
 }
 
-TEST_P(Anywhere, UniqueSkipsWhatIsWaitingDelayedOrRunning) {
+TEST_P(Anywhere, UniqueSkipsWhatIsWaitingOrDelayed) {
   out("tq push q failed; tq watch q -n 1 -- false || true; tq push q running");
   const auto watch = start("exec tq watch q -- sleep 1000");
   comes_to_print("counts q", "0 1 0 1\n");
   out("redis lpush q waiting; tq push --delay 1h q delayed");
   fails("tq push -v --unique q running waiting new delayed failed new", 0,
-        "pushed 2 tasks to q, skipped 4");
+        "pushed 3 tasks to q, skipped 3");
   prints("tq peek q", "waiting\nnew\nfailed\n");
 }
 
@@ -161,8 +161,9 @@ TEST_F(Standalone, UniqueSeesTasksThatCircleThroughRetries) {
   const auto watch = start(
       "exec tq watch q --retries 1000000 --backoff 0 --persistent -- sh -c 'while read t; do echo "
       "no >&3; done' 2>/dev/null");
-  prints("for i in $(seq 40); do seq 20 | tq push -v --unique q 2>&1; done | sort -u",
-         "tq: pushed 0 tasks to q, skipped 20\n");
+  out("for i in $(seq 40); do seq 20 | tq push --unique q; done");
+  watch->stop(SIGTERM);
+  prints("counts q; tq pop -a q | sort -n", "20 0 0 0\n" + sequence(1, 20));
 }
 
 TEST_P(Anywhere, MaxLengthStopsOrWaits) {
