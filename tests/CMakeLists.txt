@@ -31,3 +31,5 @@ target_link_libraries(tq_latency PRIVATE tq_core)
 find_package(Threads REQUIRED)
 add_executable(tq_link EXCLUDE_FROM_ALL bench/link.cpp)
 target_link_libraries(tq_link PRIVATE Threads::Threads)
+
+add_subdirectory(simulation)

@@ -1,0 +1,192 @@
+// Priority, and order within a queue. Each task gets a ticket when it joins a queue, from what its
+// sender asked for and not from where it landed. A claim must take the lowest tickets.
+#include "simulation/world.h"
+
+namespace tq::simulation {
+namespace {
+
+using queue::End;
+
+constexpr Duration time_to_release = 1200ms;
+
+class Order final : public Check {
+ public:
+  explicit Order(World& world)
+      : Check(world, "order"), released_at_(world.scenario.queues.size(), dawn) {}
+
+  void on_step(const Step& step) override {
+    std::vector<Move> joined;
+    for (const Move& move : step.moves) {
+      check_timing(step, move);
+      if (move.leaves(Place::delayed)) released_at_[move.from->queue] = world().now();
+      if (!is_plain(move.task) || move.to == nullptr) continue;
+      if (move.enters(Place::inbox)) note_return(move.task, "");
+      if (move.leaves(Place::held) && move.to->is_in_line()) note_put_back(move);
+      if (joins_line(move)) joined.push_back(move);
+    }
+    give_tickets(step, joined);
+    for (const Move& move : step.moves) {
+      if (move.enters(Place::held)) check_claim(step, move);
+    }
+    for (const Move& move : step.moves) {
+      if (move.enters(Place::retry) || move.enters(Place::carried)) tickets_.erase(move.task);
+    }
+  }
+
+  void on_start(const Run& run) override {
+    const Watch& watch = *run.consumer->as<Watch>();
+    const Ledger::Hold& hold = world().ledger.hold(run.batch->hold);
+    const bool is_last_resort = watch.retries_last && hold.has_retry;
+    std::size_t batches = 0;
+    bool is_more_urgent = watch.weights.empty();
+    for (const QueueId queue : watch.queues) {
+      is_more_urgent = is_more_urgent && queue != run.queue;
+      if (!is_more_urgent && (!is_last_resort || queue == run.queue)) continue;
+      if (world().ledger.calm_from(*run.consumer, queue) > hold.asked_at ||
+          world().ledger.suspect_seen_at(queue) >= hold.asked_at) {
+        continue;
+      }
+      const Ledger::Supply least = world().ledger.least_supply(queue, hold.asked_at);
+      batches +=
+          ((watch.retries_last ? least.fresh : least.with_retries) + watch.batch - 1) / watch.batch;
+      if (batches > run.consumer->free_jobs) {
+        fail(describe(*run.consumer), " started task ", run.tasks.front(), " of q", run.queue,
+             ", although q", queue, " has had tasks ever since it was claimed");
+      }
+    }
+  }
+
+  void on_time() override {
+    const Ledger& ledger = world().ledger;
+    const Time overdue = world().now() - time_to_release - 10 * world().scenario.round_trip();
+    for (const Actor* consumer : world().consumers) {
+      if (!consumer->is_serving || !consumer->as<Watch>()->stays()) continue;
+      for (const QueueId queue : consumer->as<Watch>()->queues) {
+        // Many due tasks take several steps, so the time counts from the last release.
+        const Time since =
+            std::max({world().snapshot().queues[queue].first_delayed, released_at_[queue],
+                      consumer->born, ledger.queue(queue).open_since});
+        if (since < overdue && ledger.calm_from(*consumer, queue) < overdue) {
+          fail("a due task has not joined q", queue, ", beside ", describe(*consumer));
+        }
+      }
+    }
+  }
+
+ private:
+  struct Ticket {
+    std::int64_t number;
+    End end;
+    // It is set once the task has come back from a hold, and is empty if that was the inbox.
+    std::optional<std::string> back_from{};
+  };
+
+  // A task may be released and claimed in one step.
+  static bool joins_line(const Move& move) {
+    if (move.enters(Place::held)) return move.leaves(Place::delayed) || move.leaves(Place::retry);
+    if (!move.to->is_in_line() || move.leaves(Place::held)) return false;
+    return move.from == nullptr || !move.from->is_in_line() || move.from->queue != move.to->queue;
+  }
+
+  void note_return(Task task, const std::string& hold) {
+    if (const auto ticket = tickets_.find(task); ticket != tickets_.end())
+      ticket->second.back_from = hold;
+  }
+
+  void note_put_back(const Move& move) {
+    // Only the server knows whether a `requeue --running` came in time to send it to the back.
+    if (world().ledger.hold(move.from->hold).may_be_cancelled) tickets_.erase(move.task);
+    note_return(move.task, move.from->hold);
+  }
+
+  static End end_for(const Step& step, const Move& move) {
+    if (move.leaves(Place::carried)) return End::front;
+    if (const Push* push = step.actor.as<Push>(); push != nullptr && move.from == nullptr)
+      return push->rules.end;
+    if (move.leaves(Place::retry) && step.actor.as<Edit>() == nullptr) return End::front;
+    const Edit* edit = step.actor.as<Edit>();
+    return edit != nullptr && move.from == nullptr ? edit->end : End::back;
+  }
+
+  void give_tickets(const Step& step, std::vector<Move>& joined) {
+    // A push's tasks are numbered in the order of its input.
+    std::ranges::sort(joined, {}, [&](const Move& move) {
+      if (move.from == nullptr) {
+        return std::pair(Time{}, step.actor.as<Push>() != nullptr ? move.task : move.to->position);
+      }
+      return std::pair(move.from->due,
+                       move.leaves(Place::delayed) ? move.task : move.from->position);
+    });
+    // Each step at the front goes ahead of all earlier ones.
+    first_ -= std::ssize(joined);
+    std::int64_t next_at_front = first_;
+    for (const Move& move : joined) {
+      const End end = end_for(step, move);
+      tickets_[move.task] = {end == End::front ? next_at_front++ : ++last_, end};
+    }
+  }
+
+  void check_timing(const Step& step, const Move& move) {
+    const Push* push = step.actor.as<Push>();
+    if (push != nullptr && push->rules.delay && move.from == nullptr &&
+        move.to->due < world().now() + *push->rules.delay) {
+      fail("task ", move.task, " is due before its delay is over");
+    }
+    if ((move.leaves(Place::delayed) || move.leaves(Place::retry)) && move.to != nullptr &&
+        move.from->due > world().now() && step.actor.as<Watch>() != nullptr) {
+      fail("task ", move.task, " left ", describe(move.from), " before it was due");
+    }
+  }
+
+  [[nodiscard]] const Ticket* ticket_of(Task task) const {
+    const auto found = tickets_.find(task);
+    return found == tickets_.end() || world().ledger.task(task).may_be_doubled ? nullptr
+                                                                               : &found->second;
+  }
+
+  // What comes back goes to the head, past whatever else has been put there meanwhile.
+  static bool may_pass(const Ticket& taken, const Ticket& passed) {
+    if (!taken.back_from) return false;
+    if (passed.back_from == taken.back_from && !taken.back_from->empty()) return false;
+    return passed.end == End::front || (passed.back_from && passed.back_from != taken.back_from);
+  }
+
+  void check_claim(const Step& step, const Move& move) {
+    const QueueId queue = move.to->queue;
+    if (step.after.queues[queue].is_paused)
+      fail("task ", move.task, " was claimed from a paused queue");
+    if (world().ledger.is_damaged(queue, world().now())) return;
+    const bool retries_last = step.actor.as<Watch>()->retries_last;
+    if (move.leaves(Place::retry)) {
+      if (retries_last && step.after.queues[queue].listed > 0) {
+        fail(describe(step.actor), " took the retry ", move.task, " ahead of its queue's list");
+      }
+      return;
+    }
+    if (!retries_last && step.after.queues[queue].due_retries > 0) {
+      fail(describe(step.actor), " took task ", move.task, " ahead of a due retry");
+    }
+    const Ticket* taken = ticket_of(move.task);
+    for (const Copy& other : step.after.copies) {
+      const bool is_behind =
+          other.is_in_line() || (other.hold == move.to->hold && other.position > move.to->position);
+      if (taken == nullptr || other.queue != queue || !is_behind) continue;
+      const Ticket* passed = ticket_of(other.task);
+      if (passed != nullptr && passed->number < taken->number && !may_pass(*taken, *passed)) {
+        fail("task ", move.task, " was claimed ahead of task ", other.task, " in ",
+             describe(&other));
+      }
+    }
+  }
+
+  std::map<Task, Ticket> tickets_;
+  std::int64_t first_ = 0;
+  std::int64_t last_ = 0;
+  std::vector<Time> released_at_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> check_order(World& world) { return std::make_unique<Order>(world); }
+
+}  // namespace tq::simulation
