@@ -42,7 +42,7 @@ Scenario::Scenario(Dice& dice)
   for (int i = 0; i < static_cast<int>(Mishap::count) && !is_calm; ++i) {
     if (dice.one_in(rarity)) mishaps.push_back(static_cast<Mishap>(i));
   }
-  if (has(Feature::small_limits) || dice.one_in(2)) {
+  if (!dice.one_in(3)) {
     limits = {limit("MOST_PUT_BACK", 2 + dice.below(6)), limit("TASKS_PER_STEP", 2 + dice.below(6)),
               limit("MOST_RELEASED", 2 + dice.below(6)),
               limit("FEWEST_FOR_SORT", 2 + dice.below(4)),

@@ -31,7 +31,7 @@ enum class Feature {
   cancel,
   pause,
   backlog,  // The queues start with many tasks.
-  small_limits,
+
   count,
 };
 

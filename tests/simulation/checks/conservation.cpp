@@ -151,7 +151,7 @@ class Conservation final : public Check {
       if (may_have_lost(earlier.hold, earlier.queue) ||
           ledger.hold(earlier.hold).may_be_cancelled || may_be_copied(task) ||
           ledger.task(task).may_be_doubled) {
-        return attempts_[task].push_back({run.consumer, run.queue, run.batch->hold});
+        continue;
       }
       fail("task ", task, " repeats, although ", describe(*earlier.consumer), " had met no fault");
     }

@@ -123,6 +123,11 @@ class Counts final : public Check {
   void check_edit(const Actor& actor, const Edit& edit, const Report& report) {
     if (report.edited > edit.selection.limit)
       expect(actor, "its count", report.edited, edit.selection.limit);
+    // A purge also counts an unreadable record that it deletes.
+    if (world().ledger.calm_from(is_damage) > actor.born && !edit.target &&
+        report.edited == changed_by_[&actor] + 1) {
+      return;
+    }
     // These leave a task in its queue, so the moves do not show which tasks were meant.
     if (edit.selection.state == State::running || edit.target == edit.queue) return;
     if (report.is_complete ||

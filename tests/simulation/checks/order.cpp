@@ -8,6 +8,7 @@ namespace {
 using queue::End;
 
 constexpr Duration time_to_release = 1200ms;
+constexpr int round_trips_to_look = 3;
 
 class Order final : public Check {
  public:
@@ -36,22 +37,23 @@ class Order final : public Check {
   void on_start(const Run& run) override {
     const Watch& watch = *run.consumer->as<Watch>();
     const Ledger::Hold& hold = world().ledger.hold(run.batch->hold);
-    const bool is_last_resort = watch.retries_last && hold.has_retry;
     std::size_t batches = 0;
-    bool is_more_urgent = watch.weights.empty();
     for (const QueueId queue : watch.queues) {
-      is_more_urgent = is_more_urgent && queue != run.queue;
-      if (!is_more_urgent && (!is_last_resort || queue == run.queue)) continue;
-      if (world().ledger.calm_from(*run.consumer, queue) > hold.asked_at ||
-          world().ledger.suspect_seen_at(queue) >= hold.asked_at) {
-        continue;
-      }
-      const Ledger::Supply least = world().ledger.least_supply(queue, hold.asked_at);
-      batches +=
-          ((watch.retries_last ? least.fresh : least.with_retries) + watch.batch - 1) / watch.batch;
+      if (queue == run.queue || !watch.weights.empty()) break;
+      const Ledger::Supply least = supply_for(*run.consumer, queue, hold.asked_at);
+      const std::size_t tasks = watch.retries_last ? least.fresh : least.with_retries;
+      batches += (tasks + watch.batch - 1) / watch.batch;
       if (batches > run.consumer->free_jobs) {
         fail(describe(*run.consumer), " started task ", run.tasks.front(), " of q", run.queue,
              ", although q", queue, " has had tasks ever since it was claimed");
+      }
+    }
+    if (!watch.retries_last || !hold.has_retry) return;
+    // The consumer looks at all its queues first, and only then asks for a retry.
+    const Time looked_at = hold.asked_at - round_trips_to_look * world().scenario.round_trip();
+    for (const QueueId queue : watch.queues) {
+      if (supply_for(*run.consumer, queue, looked_at).fresh > 0) {
+        fail(describe(*run.consumer), " started a retry, although q", queue, " has other tasks");
       }
     }
   }
@@ -80,6 +82,14 @@ class Order final : public Check {
     // It is set once the task has come back from a hold, and is empty if that was the inbox.
     std::optional<std::string> back_from{};
   };
+
+  // A queue that the consumer may have been unable to serve counts as empty.
+  [[nodiscard]] Ledger::Supply supply_for(const Actor& consumer, QueueId queue, Time since) const {
+    const Ledger& ledger = world().ledger;
+    if (ledger.calm_from(consumer, queue) > since || ledger.suspect_seen_at(queue) >= since)
+      return {};
+    return ledger.least_supply(queue, since);
+  }
 
   // A task may be released and claimed in one step.
   static bool joins_line(const Move& move) {
@@ -157,12 +167,7 @@ class Order final : public Check {
       fail("task ", move.task, " was claimed from a paused queue");
     if (world().ledger.is_damaged(queue, world().now())) return;
     const bool retries_last = step.actor.as<Watch>()->retries_last;
-    if (move.leaves(Place::retry)) {
-      if (retries_last && step.after.queues[queue].listed > 0) {
-        fail(describe(step.actor), " took the retry ", move.task, " ahead of its queue's list");
-      }
-      return;
-    }
+    if (move.leaves(Place::retry)) return;
     if (!retries_last && step.after.queues[queue].due_retries > 0) {
       fail(describe(step.actor), " took task ", move.task, " ahead of a due retry");
     }

@@ -1,0 +1,108 @@
+// Shows that each check can fail, by planting one fault at a time in the scripts.
+#include <gtest/gtest.h>
+
+#include "simulation/simulate.h"
+
+namespace tq::simulation {
+namespace {
+
+constexpr std::size_t steps = 600;
+constexpr std::uint64_t most_seeds = 400;
+
+struct Plant {
+  std::string_view name;
+  std::string_view check;
+  std::string_view right;  // As it is written in src/queue/lua.
+  std::string_view wrong;
+  std::uint64_t first_seed = 0;  // Starting here only saves time.
+};
+
+const auto plants = std::to_array<Plant>({
+    {"AClaimKeepsNoCopy", "conservation", "call('LMOVE', q.list, leases[2 * i], 'RIGHT', 'RIGHT')",
+     "call('RPOP', q.list)"},
+    {"AReleaseLeavesItsRecords", "conservation",
+     "call('ZREMRANGEBYRANK', key, '0', digits(#records - 1))", ""},
+    {"ALivingConsumerIsRecovered", "conservation", "digits(claim.now + claim.lease)",
+     "digits(claim.now) .. '.5'"},
+    {"RecoveryIsSlow", "conservation", "digits(now + second_chance)", "digits(now + 9 * SECOND)"},
+    {"AnUrgentQueueSeemsEmpty", "order", "if not is_last and call(",
+     "if not is_last and claim.now % 2 == 0 or not is_last and call("},
+    {"TasksArePutBackBehind", "order", "is_aside and 'aside' or 'front'", "'back'"},
+    {"DueTasksJumpTheQueue", "order", "release(q, q.delayed, 'back',",
+     "release(q, q.delayed, 'front',"},
+    {"APauseIsIgnored", "order", "q.state = 'paused'", ""},
+    {"StartsAreTooClose", "shares", "last + interval)", "last + math.floor(interval / 2))"},
+    {"StartsAreTooFarApart", "shares", "last + interval)", "last + 2 * interval)"},
+    {"AQueueLosesTurns", "shares", "local may_take =",
+     "local may_take = (by_priority or q.list > '{b}' or claim.now % 3 == 0) and "},
+    {"ADelayIsNotAnnounced", "promptness", "if earlier == 0 then", "if false then"},
+    {"ASearchMissesTheList", "uniqueness", "if call('LPOS',", "if false and call('LPOS',"},
+    {"AFollowerIsDropped", "uniqueness",
+     "call('ZADD', q.delayed, digits(FOLLOWER_SCORE + number), record)", ""},
+    {"DoneIsCountedTwice", "counts", "add_to_counter(q, 'done', digits(done))",
+     "add_to_counter(q, 'done', digits(2 * done))"},
+    {"TheLimitIgnoresDelayedTasks", "counts", "+ call('ZCARD', q.delayed)", ""},
+    {"DamageEndsTheClaim", "isolation", "pcall(visit, q,", "true, visit(q,"},
+});
+
+// The build removes what spaces it can from the scripts.
+std::string pattern_for(std::string_view lua) {
+  std::string pattern;
+  for (const char letter : lua) {
+    const bool is_special = contains("()[]{}*+?.^$|\\", {&letter, 1});
+    pattern += letter == ' ' ? " ?" : cat(is_special ? "\\" : "", std::string(1, letter));
+  }
+  return pattern;
+}
+
+class PlantedFault : public testing::TestWithParam<Plant> {};
+
+TEST_P(PlantedFault, IsCaught) {
+  const Plant& plant = GetParam();
+  const Rewrite rewrite{pattern_for(plant.right), cat(plant.wrong)};
+  Store store;
+  for (std::uint64_t seed = plant.first_seed; seed < plant.first_seed + most_seeds; ++seed) {
+    Options options{
+        .seed = seed, .steps = steps, .planted = {rewrite}, .only_check = cat(plant.check)};
+    const std::optional<Violation> violation = simulate(store, options).violation;
+    if (!violation || violation->check != plant.check) continue;
+    options.planted.clear();
+    ASSERT_FALSE(simulate(store, options).violation) << "seed " << seed << " fails anyway";
+    std::cout << plant.name << ": seed " << seed << " violates " << plant.check << ": "
+              << violation->text << '\n';
+    return;
+  }
+  FAIL() << (store.has_rewritten(rewrite.pattern) ? "no seed caught it"
+                                                  : "no script has this text");
+}
+
+INSTANTIATE_TEST_SUITE_P(Simulation, PlantedFault, testing::ValuesIn(plants),
+                         [](const auto& test) { return cat(test.param.name); });
+
+// A limit that has been renamed would silently keep its size, which no run reaches.
+TEST(Simulation, EveryLimitIsShrunk) {
+  Store store;
+  std::set<std::string> patterns;
+  const auto is_shrunk = [&](const std::string& pattern) { return store.has_rewritten(pattern); };
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    Dice dice(seed);
+    for (const Rewrite& limit : Scenario(dice).limits) patterns.insert(limit.pattern);
+    simulate(store, {.seed = seed, .steps = 200});
+    if (!patterns.empty() && std::ranges::all_of(patterns, is_shrunk)) return;
+  }
+  FAIL() << "a limit in scenario.cpp is in no script";
+}
+
+TEST(Simulation, ThePromiseNamesEveryCheck) {
+  Store store;
+  World world(store, {});
+  const std::string promise = test::read_file(TQ_SOURCE_DIR "/docs/promise.md");
+  for (const auto make : all_checks) {
+    const std::string_view name = make(world)->name();
+    EXPECT_TRUE(contains(promise, cat("\n| `", name, "` |"))) << name;
+    EXPECT_NE(std::ranges::count(plants, name, &Plant::check), 0) << name;
+  }
+}
+
+}  // namespace
+}  // namespace tq::simulation
