@@ -15,6 +15,7 @@ struct Plant {
   std::string_view right;  // As it is written in src/queue/lua.
   std::string_view wrong;
   std::uint64_t first_seed = 0;  // Starting here only saves time.
+  std::string_view says{};       // The violation must have this in it.
 };
 
 const auto plants = std::to_array<Plant>({
@@ -32,16 +33,16 @@ const auto plants = std::to_array<Plant>({
      "release(q, q.delayed, 'front',"},
     {"APauseIsIgnored", "order", "q.state = 'paused'", ""},
     {"StartsAreTooClose", "shares", "last + interval)", "last + math.floor(interval / 2))"},
-    {"StartsAreTooFarApart", "shares", "last + interval)", "last + 2 * interval)"},
+    {"StartsAreTooFarApart", "shares", "last + interval)", "last + 2 * interval)", 45},
     {"AQueueLosesTurns", "shares", "local may_take =",
-     "local may_take = (by_priority or q.list > '{b}' or claim.now % 3 == 0) and "},
+     "local may_take = (by_priority or q.list > '{b}' or claim.now % 3 == 0) and ", 0,
+     " tasks from "},
     {"ADelayIsNotAnnounced", "promptness", "if earlier == 0 then", "if false then"},
     {"ASearchMissesTheList", "uniqueness", "if call('LPOS',", "if false and call('LPOS',"},
     {"AFollowerIsDropped", "uniqueness",
      "call('ZADD', q.delayed, digits(FOLLOWER_SCORE + number), record)", ""},
-    {"DoneIsCountedTwice", "counts", "add_to_counter(q, 'done', digits(done))",
-     "add_to_counter(q, 'done', digits(2 * done))"},
-    {"TheLimitIgnoresDelayedTasks", "counts", "+ call('ZCARD', q.delayed)", ""},
+    {"DoneIsCountedTwice", "counts", "'done', digits(done))", "'done', digits(2 * done))"},
+    {"TheLimitIgnoresDelayedTasks", "counts", "+ call('ZCARD', q.delayed)", "", 39},
     {"DamageEndsTheClaim", "isolation", "pcall(visit, q,", "true, visit(q,"},
 });
 
@@ -65,7 +66,9 @@ TEST_P(PlantedFault, IsCaught) {
     Options options{
         .seed = seed, .steps = steps, .planted = {rewrite}, .only_check = cat(plant.check)};
     const std::optional<Violation> violation = simulate(store, options).violation;
-    if (!violation || violation->check != plant.check) continue;
+    if (!violation || violation->check != plant.check || !contains(violation->text, plant.says)) {
+      continue;
+    }
     options.planted.clear();
     ASSERT_FALSE(simulate(store, options).violation) << "seed " << seed << " fails anyway";
     std::cout << plant.name << ": seed " << seed << " violates " << plant.check << ": "

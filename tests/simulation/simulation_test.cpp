@@ -8,7 +8,7 @@ namespace tq::simulation {
 namespace {
 
 constexpr std::uint64_t shards = 4;
-constexpr std::uint64_t seeds_in_shard = 12;
+constexpr std::uint64_t seeds_in_shard = 24;
 
 std::optional<std::uint64_t> setting(const char* name) {
   return parse_decimal(os::environment(name));

@@ -153,8 +153,8 @@ std::vector<Move> moves_between(const Snapshot& before, const Snapshot& after) {
 }
 
 std::string describe(const Copy* copy) {
-  static constexpr std::array names{"list",    "inbox",       "aside", "carried", "held",
-                                    "delayed", "behind twin", "retry", "failed"};
+  static constexpr std::array names{"failed", "list",    "inbox",       "aside", "carried",
+                                    "held",   "delayed", "behind twin", "retry"};
   if (copy == nullptr) return "nowhere";
   return cat("q", copy->queue, " ", names.at(static_cast<std::size_t>(copy->place)));
 }

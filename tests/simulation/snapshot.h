@@ -24,7 +24,10 @@ inline bool is_plain(Task task) { return task >= first_plain_task; }
 std::string text_of(Task task);
 Task task_in(std::string_view text);
 
+// Moves of identical tasks are paired in this order, so that a held task is the one that has
+// failed, and not the twin behind it.
 enum class Place {
+  failed,
   list,
   inbox,
   aside,    // It is in a hold of a purge or a requeue, and still counts as waiting.
@@ -33,7 +36,6 @@ enum class Place {
   delayed,
   behind_twin,  // It was pushed with --unique while its twin ran.
   retry,
-  failed,
 };
 
 // One copy of a task.

@@ -68,6 +68,8 @@ class Counts final : public Check {
     if (actor.as<Push>() != nullptr) return move.from == nullptr;
     const Edit* edit = actor.as<Edit>();
     if (edit == nullptr || move.leaves(Place::held)) return false;
+    // Recovering a hold drops the twins behind it.
+    if (move.leaves(Place::behind_twin) && edit->selection.state != State::delayed) return false;
     if (!edit->target) return move.to == nullptr;
     if (move.to == nullptr || !move.to->is_in_line()) return false;
     if (move.from == nullptr || move.from->queue != move.to->queue) return true;

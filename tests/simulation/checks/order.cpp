@@ -21,7 +21,7 @@ class Order final : public Check {
       check_timing(step, move);
       if (move.leaves(Place::delayed)) released_at_[move.from->queue] = world().now();
       if (!is_plain(move.task) || move.to == nullptr) continue;
-      if (move.enters(Place::inbox)) note_return(move.task, "");
+      if (move.enters(Place::inbox)) note_return(*move.to);
       if (move.leaves(Place::held) && move.to->is_in_line()) note_put_back(move);
       if (joins_line(move)) joined.push_back(move);
     }
@@ -81,6 +81,7 @@ class Order final : public Check {
     End end;
     // It is set once the task has come back from a hold, and is empty if that was the inbox.
     std::optional<std::string> back_from{};
+    std::size_t position = 0;  // This is where it was in that hold.
   };
 
   // A queue that the consumer may have been unable to serve counts as empty.
@@ -98,15 +99,17 @@ class Order final : public Check {
     return move.from == nullptr || !move.from->is_in_line() || move.from->queue != move.to->queue;
   }
 
-  void note_return(Task task, const std::string& hold) {
-    if (const auto ticket = tickets_.find(task); ticket != tickets_.end())
-      ticket->second.back_from = hold;
+  void note_return(const Copy& copy) {
+    const auto ticket = tickets_.find(copy.task);
+    if (ticket == tickets_.end()) return;
+    ticket->second.back_from = copy.hold;
+    ticket->second.position = copy.position;
   }
 
   void note_put_back(const Move& move) {
     // Only the server knows whether a `requeue --running` came in time to send it to the back.
     if (world().ledger.hold(move.from->hold).may_be_cancelled) tickets_.erase(move.task);
-    note_return(move.task, move.from->hold);
+    note_return(*move.from);
   }
 
   static End end_for(const Step& step, const Move& move) {
@@ -157,7 +160,9 @@ class Order final : public Check {
   // What comes back goes to the head, past whatever else has been put there meanwhile.
   static bool may_pass(const Ticket& taken, const Ticket& passed) {
     if (!taken.back_from) return false;
-    if (passed.back_from == taken.back_from && !taken.back_from->empty()) return false;
+    if (passed.back_from == taken.back_from && !taken.back_from->empty()) {
+      return taken.position < passed.position;
+    }
     return passed.end == End::front || (passed.back_from && passed.back_from != taken.back_from);
   }
 
