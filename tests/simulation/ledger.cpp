@@ -17,11 +17,16 @@ void Ledger::note(const Step& step, Time now) {
       queues_[id].changed_at = now;
     }
   }
+  for (QueueFacts& facts : queues_)
+    facts.had_suspect_until = std::min(facts.had_suspect_until, now);
+  for (const Copy& copy : step.after.copies) {
+    const bool may_be_next = copy.is_in_line() || copy.place == Place::retry;
+    if (may_be_next && task(copy.task).recoveries >= 2)
+      queues_[copy.queue].had_suspect_until = never;
+  }
   const Edit* edit = step.actor.as<Edit>();
   const bool cancels = edit != nullptr && edit->selection.state == queue::State::running;
   for (const Copy& copy : step.before.copies) {
-    if (copy.place != Place::held && task(copy.task).recoveries >= 2)
-      suspect_seen_at_[copy.queue] = now;
     if (cancels && copy.place == Place::held && edit->chooses(copy)) {
       tasks_[copy.task].may_be_cancelled = holds_.at(copy.hold).may_be_cancelled = true;
       holds_.at(copy.hold).cancelled_by = now;
@@ -97,11 +102,6 @@ bool Ledger::is_damaged(QueueId queue, Time now) const {
   return std::ranges::any_of(troubles_, [&](const Trouble& trouble) {
     return trouble.kind == Mishap::damage && trouble.strikes(queue) && now <= trouble.until;
   });
-}
-
-Time Ledger::suspect_seen_at(QueueId queue) const {
-  const auto found = suspect_seen_at_.find(queue);
-  return found == suspect_seen_at_.end() ? Time{} : found->second;
 }
 
 }  // namespace tq::simulation

@@ -54,6 +54,9 @@ class Ledger {
     Time open_since = dawn;      // It is `never` while the queue is paused or locked.
     Time unlocked_since = dawn;
     Time changed_at = dawn;
+    // A suspect has been recovered twice. A consumer that runs one may leave the queue of another
+    // alone.
+    Time had_suspect_until{};
   };
 
   explicit Ledger(std::size_t queues) : queues_(queues) {}
@@ -76,10 +79,6 @@ class Ledger {
 
   [[nodiscard]] bool is_damaged(QueueId queue, Time now) const;
 
-  // When the queue last had a task waiting that has been recovered twice. A consumer that already
-  // runs such a task may leave that queue alone.
-  [[nodiscard]] Time suspect_seen_at(QueueId queue) const;
-
  private:
   void note_move(const Step& step, const Move& move, Time now);
   void note_queue(QueueId id, const QueueState& state, Time now);
@@ -87,7 +86,7 @@ class Ledger {
   std::map<std::string, Hold> holds_;
   std::map<Task, TaskFacts> tasks_;
   std::vector<QueueFacts> queues_;
-  std::map<QueueId, Time> suspect_seen_at_;
+
   std::vector<Trouble> troubles_;
 };
 

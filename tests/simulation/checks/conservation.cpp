@@ -106,7 +106,10 @@ class Conservation final : public Check {
     const bool is_over =
         copy.place == Place::held &&
         (has_ended_as(copy, Result::done) || world().ledger.hold(copy.hold).may_be_cancelled);
-    if (!is_purged && !is_over && step.after.copies_of(move.task).empty()) {
+    // The copy that a requeue has delivered may be done before it lets go of its own.
+    const bool is_delivered = copy.place == Place::carried && requeued_by_.contains(move.task) &&
+                              requeued_by_.at(move.task) == &step.actor;
+    if (!is_purged && !is_over && !is_delivered && step.after.copies_of(move.task).empty()) {
       fail("task ", move.task, " was lost from ", describe(&copy), " by ", describe(step.actor));
     }
   }

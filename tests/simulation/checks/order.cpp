@@ -87,7 +87,7 @@ class Order final : public Check {
   // A queue that the consumer may have been unable to serve counts as empty.
   [[nodiscard]] Ledger::Supply supply_for(const Actor& consumer, QueueId queue, Time since) const {
     const Ledger& ledger = world().ledger;
-    if (ledger.calm_from(consumer, queue) > since || ledger.suspect_seen_at(queue) >= since)
+    if (ledger.calm_from(consumer, queue) > since || ledger.queue(queue).had_suspect_until >= since)
       return {};
     return ledger.least_supply(queue, since);
   }
@@ -101,7 +101,9 @@ class Order final : public Check {
 
   void note_return(const Copy& copy) {
     const auto ticket = tickets_.find(copy.task);
-    if (ticket == tickets_.end()) return;
+    if (ticket == tickets_.end() || (copy.place == Place::inbox && ticket->second.back_from)) {
+      return;
+    }
     ticket->second.back_from = copy.hold;
     ticket->second.position = copy.position;
   }

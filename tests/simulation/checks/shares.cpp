@@ -54,7 +54,7 @@ class Shares final : public Check {
   [[nodiscard]] bool has_backlog(const Watch& watch, QueueId queue, Time since) const {
     return world().ledger.least_supply(queue, since).fresh >
                watch.jobs * watch.batch + watch.prefetch &&
-           world().ledger.suspect_seen_at(queue) < since;
+           world().ledger.queue(queue).had_suspect_until < since;
   }
 
   // `earliest_` is when a perfect spacing would allow the next start, given all the starts so far.
