@@ -37,7 +37,8 @@ void keep_pace(Planning& p, const Sharing& sharing) {
   State& state = p.state;
   Pace& pace = state.pace;
   if (state.terms.interval == 0s) return;
-  const Duration lead = lead_for(state.round_trip);
+  // The shorter of the two is used, so that one late reply changes nothing.
+  const Duration lead = lead_for(std::max(state.round_trip, std::ranges::min(pace.round_trips)));
   const std::size_t covered = std::min(sharing.unstarted, pace.starts.size());
   // A start that found no task or no job must not be used later, among other consumers' starts.
   if (covered < pace.starts.size() && (state.is_closed || p.is_due(pace.starts[covered] + lead))) {
@@ -61,6 +62,7 @@ void keep_pace(Planning& p, const Sharing& sharing) {
   const std::size_t ahead = pace.starts.size() - covered;
   if (pace.asking || wanted <= ahead || !p.is_due(pace.next_ask)) return;
   pace.asking = Reserve{state.round, std::move(groups), wanted - ahead, lead};
+  pace.asked_at = p.now;
   p.plan.requests.emplace_back(*pace.asking);
 }
 
@@ -86,6 +88,7 @@ void apply(State& state, const Reserved& event, Time now) {
     held.push_back(std::move(group));
   }
   if (!is_awaited) return;
+  pace.round_trips = {now - pace.asked_at, pace.round_trips[0]};
   pace.asking.reset();
   const Duration lead = event.request.lead;
   if (starts > 0) {

@@ -92,8 +92,10 @@ class Sharer {
     } else if (allowed > 0) {
       try_stale_queues();
     }
+    // A trial that waits for the rate must hear of any task that could spare a retry.
+    const bool awaits_trial = p_.demand.retries_last && allowed < free;
     return {batches_, in_sight - std::min(in_sight, allowed), expected_batches(servable_, 1) > 0,
-            in_sight < free};
+            in_sight < free || awaits_trial};
   }
 
  private:

@@ -161,6 +161,9 @@ struct Pace {
   std::deque<Time> starts;
   std::optional<Reserve> asking;
   Time next_ask{};
+  Time asked_at{};
+  // How long the last two reservations took. Each waits for the most distant node.
+  std::array<Duration, 2> round_trips{};
   std::vector<Unreserve> latest;  // The reservation that the last starts came from.
   Time last_start{};
   bool are_tasks_quick = false;

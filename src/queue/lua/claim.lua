@@ -132,6 +132,10 @@ for n, q in ipairs(queues) do
     has_written = is_well or has_written
     if is_well then is_well, report, has_more = pcall(visit, q, n == #queues) end
     reports[n] = is_well and report or {'error', error_text(report), q.has_holds or 0}
+    -- A lease whose hold was never filled would count as a running task.
+    for i = q.before_holds + 1, not is_well and q.has_holds and q.before_holds + q.offered or 0 do
+      if call('EXISTS', KEYS[i]) == 0 then redis.pcall('ZREM', q.leases, KEYS[i]) end
+    end
     if stops_early and (has_more or claim.holds == 0) then break end
   end
 end

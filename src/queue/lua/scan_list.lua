@@ -58,11 +58,14 @@ for i, task in ipairs(read_from_right(q.list, window)) do
   looked_at = i
 end
 
+-- A damaged key must end the script before tasks are set aside, since nothing would put them back.
+call('HGET', q.history, aside)
+call('HGET', q.counters, 'rearranged')
+deliver(q, chosen, action, target, hold, lease)
 if #kept > 0 or owner then
   call('ZADD', q.leases, digits(server_time() + lease), aside)
   call_with_all('RPUSH', aside, kept)
 end
-deliver(q, chosen, action, target, hold, lease)
 if looked_at > 0 then call('LTRIM', q.list, '0', digits(-looked_at - 1)) end
 if #chosen > 0 then
   for i = 1, call('EXISTS', q.history) == 1 and #chosen or 0 do select(3, read_history(q, chosen[i]))() end
