@@ -14,6 +14,25 @@ namespace scripts = queue::scripts;
 constexpr Duration no_retry{-1};
 constexpr int expired_score = 1;
 
+// The frames for each caller whose task in this hold is done, or has failed for good.
+std::map<std::string_view, std::string> answers_for(const Hold& hold, std::string_view consumer) {
+  std::map<std::string_view, std::string> answers;
+  if (!hold.batch) return answers;
+  const std::uint64_t run = queue::run_of(hold.key);
+  for (std::size_t i = 0; i < hold.batch->tickets.size(); ++i) {
+    const queue::Ticket& ticket = hold.batch->tickets[i];
+    const auto failure = std::ranges::lower_bound(hold.failures, ticket.index, {}, &Failure::index);
+    const bool has_failed = failure != hold.failures.end() && failure->index == ticket.index;
+    if (ticket.index >= hold.handled || (has_failed && failure->retry_in)) continue;
+    append_frame(answers[ticket.caller],
+                 queue::Answer{ticket.number, run, has_failed,
+                               i < hold.receipts.size() ? hold.receipts[i] : queue::Receipt{},
+                               hold.batch->history(ticket.index).attempts() + 1, consumer,
+                               has_failed ? failure->reason : std::string_view()});
+  }
+  return answers;
+}
+
 struct Sender {
   redis::Client& client;
   const State& state;
@@ -52,7 +71,16 @@ struct Sender {
       failures += cat(failure.index, " ", failure.retry_in.value_or(no_retry).count(), " ",
                       failure.reason.size(), " ", failure.reason);
     }
-    send(state.queues[hold.queue].run(scripts::settle, hold.key).add(hold.handled, failures));
+    const Queue& queue = state.queues[hold.queue];
+    const auto answers = answers_for(hold, state.identity.name());
+    Command call(scripts::settle.lua,
+                 scripts::settle.parts.size() + 1 + Queue::keys_of_caller * answers.size());
+    queue.declare(scripts::settle, call);
+    call.key(hold.key);
+    for (const auto& [caller, frames] : answers) queue.declare_caller(caller, call);
+    call.add(hold.handled, failures);
+    for (const auto& [caller, frames] : answers) call.add(caller, frames);
+    send(call);
   }
 
   // The server has lost its data, so this consumer has the only copy of the hold's tasks.

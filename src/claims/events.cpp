@@ -92,7 +92,8 @@ void accept_holds(State& state, const Claimed& event, std::size_t index, queue::
     hold.stage = Stage::claimed;
     hold.round = event.claim->round;
     hold.batch = std::make_shared<Batch>(Batch{asked.queue, hold.key, std::move(filled.tasks),
-                                               std::move(filled.histories), event.storage});
+                                               std::move(filled.histories), event.storage,
+                                               std::move(filled.tickets)});
     std::uint64_t& backlog = state.of[share.queue].backlog;
     backlog -= std::min<std::uint64_t>(backlog, filled.size);
   }
@@ -260,7 +261,7 @@ void apply(State& state, Settlement ended, Time now) {
   const std::size_t size = ended.batch->tasks.size();
   note_change(state);
   state.pace.are_tasks_quick = now - state.pace.last_start < state.round_trip;
-  if (ended.handled == size && ended.failures.empty()) {
+  if (ended.handled == size && ended.failures.empty() && ended.batch->tickets.empty()) {
     state.of[hold.queue].done.keys.push_back(hold.key);
     if (size > 1) state.of[hold.queue].done.has_batches = true;
     state.holds.erase(found);
@@ -270,6 +271,7 @@ void apply(State& state, Settlement ended, Time now) {
   hold.stage = Stage::ended;
   hold.handled = ended.handled;
   hold.failures = std::move(ended.failures);
+  hold.receipts = std::move(ended.receipts);
   // If tasks go back, so do those claimed after them, to keep the order.
   if (hold.handled < size) state.give_back(hold.queue);
 }

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "os/wait.h"
+#include "queue/answers.h"
 #include "queue/keys.h"
 #include "queue/record.h"
 #include "redis/reply.h"
@@ -29,6 +30,7 @@ struct Batch {
   std::vector<std::string_view> tasks{};
   std::vector<queue::History> histories{};        // Empty if no task has had an attempt.
   std::shared_ptr<const redis::Reply> storage{};  // What the tasks point into.
+  std::vector<queue::Ticket> tickets{};           // One for each task that has a caller, in order.
   bool is_cancelled = false;                      // A purge or a requeue has cancelled it.
 
   [[nodiscard]] queue::History history(std::size_t index) const {
@@ -51,6 +53,7 @@ struct Settlement {
   BatchPtr batch;
   std::size_t handled = 0;
   std::vector<Failure> failures{};
+  std::vector<queue::Receipt> receipts{};  // One for each ticket, if the consumer sends output.
 };
 
 // What the consumer could take now.

@@ -42,7 +42,7 @@ struct Hold {
   enum class Stage {
     claimed,  // Its tasks are here, and no job has them yet.
     running,  // A job has them.
-    ended,    // Some of them have failed or must go back, and the server has yet to confirm that.
+    ended,    // Some have failed, have a caller or must go back, and the server must confirm that.
   };
   enum class Lease {
     kept,
@@ -57,6 +57,7 @@ struct Hold {
   std::shared_ptr<Batch> batch{};  // Null if the tasks never arrived.
   std::size_t handled = 0;
   std::vector<Failure> failures{};
+  std::vector<queue::Receipt> receipts{};
   Lease lease = Lease::kept;
   bool is_awaiting_reply = false;  // A settlement or a restoration is on its way.
   bool may_be_settled = false;     // The reply to a settlement was lost.

@@ -16,6 +16,8 @@ std::span<const Subcommand> subcommands() {
       {"watch", "QUEUE... [-- COMMAND [ARG...]]",
        "Wait for tasks, and print each or run a command for it",
        "tq watch urgent mail -- ./send-mail {}", make_watch},
+      {"call", "QUEUE [--] [TASK...]", "Push tasks, wait for them, and print their output in order",
+       "tq call render sales > sales.pdf", make_call},
       {"stats", "[QUEUE|GLOB...]", "Count waiting, running, delayed and failed tasks",
        "tq stats 'mail*' --max-failed 0", make_stats},
       {"peek", "QUEUE...", "Show tasks without taking them", "tq peek mail --failed", make_peek},

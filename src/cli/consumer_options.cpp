@@ -52,7 +52,7 @@ ConsumerOptions::Totals ConsumerOptions::consume(redis::Client& client, const qu
                                                  const MakeSink& make_sink) const {
   output::Console console;
   output::Journal run_journal(journal, console);
-  const std::unique_ptr<output::Sink> sink = make_sink(console);
+  const std::unique_ptr<output::Sink> sink = make_sink(client, console);
   claims::Turns turns(queues, weights);
   claims::LeaseTerms fitted = terms;
   if (terms.role != claims::LeaseTerms::Role::visitor) fitted.most_parked = spare_connections(jobs);

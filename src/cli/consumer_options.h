@@ -11,7 +11,7 @@
 namespace tq::cli {
 
 struct ConsumerOptions {
-  using MakeSink = std::function<std::unique_ptr<output::Sink>(output::Console&)>;
+  using MakeSink = std::function<std::unique_ptr<output::Sink>(redis::Client&, output::Console&)>;
 
   struct Totals {
     std::uint64_t done;

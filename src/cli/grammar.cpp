@@ -61,6 +61,7 @@ std::vector<std::string_view> Operands::all() const {
 Option& Grammar::value(std::string_view names, std::string_view placeholder,
                        std::function<void(std::string_view)> apply, std::string_view help) {
   options_.push_back({names, placeholder, help, std::move(apply), heading_});
+  options_.back().is_rare = are_rare_;
   return options_.back();
 }
 

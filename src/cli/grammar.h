@@ -22,6 +22,7 @@ struct Option {
   std::vector<std::string_view> choices{};
   bool repeatable = false;  // Its values add up. Any other option is refused if they differ.
   bool given = false;
+  bool is_rare = false;  // --help only names it.
 
   [[nodiscard]] std::string_view long_name() const { return names.substr(names.find("--")); }
   [[nodiscard]] bool is_named(std::string_view word) const;
@@ -41,6 +42,9 @@ class Grammar {
 
   // Starts a group of options in --help.
   void heading(std::string_view title) { heading_ = title; }
+
+  // The options after this are only named in --help.
+  void begin_rare_options() { are_rare_ = true; }
 
   // `apply` throws Fault::usage, saying what the value should be.
   Option& value(std::string_view names, std::string_view placeholder,
@@ -100,6 +104,7 @@ class Grammar {
   [[noreturn]] void refuse_unknown(std::string_view word, std::string_view subcommand) const;
 
   std::string_view heading_ = "Options";
+  bool are_rare_ = false;
   std::deque<Option> options_;
   std::vector<std::string> kept_;  // What parsed operands point into.
 };

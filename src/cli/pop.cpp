@@ -47,7 +47,7 @@ class Pop final : public Action {
     const auto reader_patience =
         format.alone && getpid() != 1 ? std::optional<Duration>(1s) : std::nullopt;
     const ConsumerOptions::Totals totals =
-        options_.consume(client, queues, [&](output::Console& console) {
+        options_.consume(client, queues, [&](redis::Client& /*client*/, output::Console& console) {
           return std::make_unique<output::StreamSink>(
               console,
               output::StreamRules{format, std::nullopt, reader_patience, options_.at_most_once});

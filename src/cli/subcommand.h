@@ -10,7 +10,7 @@
 namespace tq::cli {
 
 // The other exit statuses come from an Error's fault.
-enum class Exit { done = 0, no = 1 };
+enum class Exit { done = 0, no = 1, no_output = 4, no_outcome = 6 };
 
 struct Invocation {
   const Grammar& grammar;
@@ -40,6 +40,7 @@ struct Subcommand {
 std::span<const Subcommand> subcommands();
 
 std::unique_ptr<Action> make_push();
+std::unique_ptr<Action> make_call();
 std::unique_ptr<Action> make_pop();
 std::unique_ptr<Action> make_watch();
 std::unique_ptr<Action> make_stats();

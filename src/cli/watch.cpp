@@ -80,7 +80,6 @@ class Watch final : public Action {
             [this](std::string_view name) { fields_ = parse_field_format(name); },
             "Give the task's fields as {1} or {name}")
         .choices = {"tsv", "tabs", "json"};
-    grammar.flag("--no-replace", no_replace_, "Leave braces in the command alone");
     grammar.flag("--persistent", persistent_, "Keep the command running; send it tasks on stdin");
     grammar.heading("Failures");
     grammar.number("--retries", plan.retries, 0, "Try a task again up to N times (0)",
@@ -94,14 +93,11 @@ class Watch final : public Action {
     grammar.heading("Output and records");
     grammar.flag("--group", groups_, "Keep each task's whole output together");
     grammar.flag("--tag", tags_, "Start each line of output with the task");
+    grammar.flag("--reply", replies_, "Send a task's stdout to the tq call that waits for it");
     grammar.text("--log", "FILE", options_.journal.log_path,
                  "Append a line of JSON for each attempt");
     grammar.flag("--progress", shows_progress_, "Keep a progress line on the terminal");
     grammar.flag("-v,--verbose", options_.journal.is_verbose, "Write a message for each task");
-    options_.output.declare(grammar);
-    grammar.flag("--print", prints_, "Print without asking; every name is a queue");
-    grammar.number("--batch", batch_, 1, "Tasks at once, also with --persistent (1)",
-                   BatchSize::most_tasks);
     grammar.heading("Sharing the work");
     grammar.value(
         "--weights", "N,N...",
@@ -111,8 +107,14 @@ class Watch final : public Action {
         "--rate", "N/s|m|h",
         [this](std::string_view text) { options_.terms.interval = parse_rate(text); },
         "Limit starts, together with other consumers");
-    grammar.flag("--release-only", releases_only_, "Take nothing; release due and abandoned tasks");
     options_.declare_safety(grammar);
+    grammar.begin_rare_options();
+    grammar.flag("--no-replace", no_replace_, "Leave braces in the command alone");
+    grammar.number("--batch", batch_, 1, "Tasks at once, also with --persistent (1)",
+                   BatchSize::most_tasks);
+    grammar.flag("--print", prints_, "Print without asking; every name is a queue");
+    options_.output.declare(grammar);
+    grammar.flag("--release-only", releases_only_, "Take nothing; release due and abandoned tasks");
   }
 
   Exit run(const Invocation& invocation) override {
@@ -174,7 +176,7 @@ class Watch final : public Action {
     if (!has_command) {
       grammar.refuse(
           {"--jobs", "--persistent", "--no-replace", "--fields", "--retries", "--backoff",
-           "--task-timeout", "--breaker", "--max-failures", "--group", "--tag"},
+           "--task-timeout", "--breaker", "--max-failures", "--group", "--tag", "--reply"},
           "needs a command after --");
     } else if (releases_only_ || prints_) {
       grammar.refuse({"--release-only", "--print"}, "cannot be used with a command");
@@ -195,7 +197,7 @@ class Watch final : public Action {
       grammar.refuse({"--backoff"}, "is the pause before a retry, and so needs --retries");
     }
     if (options_.at_most_once) {
-      grammar.refuse({"--retries", "--backoff", "--lease", "--rate", "--release-only"},
+      grammar.refuse({"--retries", "--backoff", "--lease", "--rate", "--release-only", "--reply"},
                      "needs tq's own keys, which --at-most-once does not use");
     }
     if (releases_only_) {
@@ -213,7 +215,7 @@ class Watch final : public Action {
     const auto& command = invocation.operands.after_dashes;
     if (!command) {
       return [rules = output::StreamRules{format, batch_, std::nullopt, options_.at_most_once}](
-                 output::Console& console) {
+                 redis::Client& /*client*/, output::Console& console) {
         return std::make_unique<output::StreamSink>(console, rules);
       };
     }
@@ -234,8 +236,11 @@ class Watch final : public Action {
                                .batch = batch_,
                                .groups_output = groups_,
                                .tags_output = tags_,
-                               .shows_progress = options_.journal.shows_progress};
-    return [rules](output::Console& console) { return jobs::make_job_pool(rules, console); };
+                               .shows_progress = options_.journal.shows_progress,
+                               .replies = replies_};
+    return [rules](redis::Client& client, output::Console& console) {
+      return jobs::make_job_pool(rules, client, console);
+    };
   }
 
   ConsumerOptions options_;
@@ -246,6 +251,7 @@ class Watch final : public Action {
   bool persistent_ = false;
   bool groups_ = false;
   bool tags_ = false;
+  bool replies_ = false;
   bool shows_progress_ = false;
   bool prints_ = false;
   bool releases_only_ = false;

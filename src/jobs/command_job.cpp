@@ -33,7 +33,7 @@ class CommandJob final : public Job {
       result_.settlement.handled = 1;
       result_.settlement.failures = {{0, unfit_task.what(), true}};
     }
-    context_.events.results.push_back(std::move(result_));
+    context_.replies.add(std::move(result_));
   }
 
   void wait_on(os::Wait& wait) const override { process_.wait_on(wait); }
@@ -48,7 +48,9 @@ class CommandJob final : public Job {
           {0, failure_reason(decision.cause, end->stderr_tail), decision.is_permanent}};
     }
     result_.exit = end->status;
-    context_.events.results.push_back(std::move(result_));
+    result_.outputs.bytes = process_.take_stdout();
+    if (result_.outputs.bytes.size() > 0) result_.outputs.end(0);
+    context_.replies.add(std::move(result_));
   }
 
   void interrupt(std::optional<std::string_view> hold) override {
@@ -84,7 +86,7 @@ class CommandJob final : public Job {
            .arguments = pointers_to(arguments).data(),
            .environment = program.environment(variables).data(),
            .descriptors = {is_argument ? os::null_device() : input.get(), -1, -1, -1}},
-          task);
+          {task, context_.rules.replies && !batch.tickets.empty()});
     };
     bool has_started = try_start();
     if (!has_started && errno == E2BIG && is_text) {

@@ -21,7 +21,7 @@ class Job {
   [[nodiscard]] virtual bool is_free() const = 0;
   [[nodiscard]] virtual bool is_running() const = 0;
 
-  // These are as for a Sink. Results go to the context's events.
+  // These are as for a Sink. Results go to the context's replies.
   virtual void start(claims::BatchPtr batch) = 0;
   virtual void wait_on(os::Wait& wait) const = 0;
   virtual void advance(const os::Wait& wait) = 0;
@@ -39,6 +39,7 @@ std::unique_ptr<Job> make_command_job(JobContext& context, std::size_t slot);
 std::unique_ptr<Job> make_worker_job(JobContext& context, std::size_t slot);
 
 // Hands each batch to whichever job is free.
-std::unique_ptr<output::Sink> make_job_pool(JobRules rules, output::Console& console);
+std::unique_ptr<output::Sink> make_job_pool(JobRules rules, redis::Client& client,
+                                            output::Console& console);
 
 }  // namespace tq::jobs

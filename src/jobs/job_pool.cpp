@@ -20,8 +20,8 @@ JobRules fitted_to_file_limit(JobRules rules, output::Console& console) {
 
 class JobPool final : public output::Sink {
  public:
-  JobPool(JobRules rules, output::Console& console)
-      : context_(fitted_to_file_limit(std::move(rules), console), console, events()) {
+  JobPool(JobRules rules, redis::Client& client, output::Console& console)
+      : context_(fitted_to_file_limit(std::move(rules), console), client, console, events()) {
     for (std::size_t slot = 0; slot < context_.rules.jobs; ++slot) {
       jobs_.push_back(
           (context_.rules.is_persistent ? make_worker_job : make_command_job)(context_, slot));
@@ -31,6 +31,7 @@ class JobPool final : public output::Sink {
   [[nodiscard]] claims::Demand demand(Duration /*round_trip*/) override {
     auto free = static_cast<std::size_t>(std::ranges::count_if(jobs_, &Job::is_free));
     if (now() < shortage_until_) free -= std::min(free, jobs_.size() - allowed_jobs_);
+    free -= std::min(free, context_.replies.backlog());
     return {.batches = free, .batch_size = context_.rules.batch};
   }
 
@@ -43,6 +44,7 @@ class JobPool final : public output::Sink {
     context_.children.wait_on(wait);
     for (const auto& job : jobs_) job->wait_on(wait);
     context_.background.wait_on(wait);
+    context_.replies.wait_on(wait);
     if (context_.has_reader && !events().is_reader_gone) wait.on(STDOUT_FILENO, 0);
     if (now() < shortage_until_) wait.until(shortage_until_);
   }
@@ -50,12 +52,13 @@ class JobPool final : public output::Sink {
   void advance(const os::Wait& wait) override {
     if (wait.ready(STDOUT_FILENO)) context_.check_reader();
     context_.children.advance(wait);
+    context_.replies.advance();
     for (const auto& job : jobs_) job->advance(wait);
     note_shortage();
     if (context_.is_winding_down) leave_output();
     context_.background.advance(wait, events().is_reader_gone);
-    const int error =
-        context_.relays_stdout ? context_.console.writer(output::Stream::out).error() : 0;
+    const bool writes_stdout = context_.relays_stdout || context_.replies.has_printed();
+    const int error = writes_stdout ? context_.console.writer(output::Stream::out).error() : 0;
     if (error == EPIPE || error == ECONNRESET) {
       events().is_reader_gone = true;
     } else if (error != 0 && !events().error) {
@@ -72,11 +75,14 @@ class JobPool final : public output::Sink {
 
   void interrupt(std::optional<std::string_view> hold) override {
     for (const auto& job : jobs_) job->interrupt(hold);
-    if (!hold) context_.background.abandon();
+    if (hold) return;
+    context_.background.abandon();
+    context_.replies.abandon();
   }
 
   [[nodiscard]] bool is_idle() const override {
-    return std::ranges::none_of(jobs_, &Job::is_running) && context_.background.is_over();
+    return std::ranges::none_of(jobs_, &Job::is_running) && context_.background.is_over() &&
+           context_.replies.is_idle();
   }
 
  private:
@@ -106,8 +112,9 @@ class JobPool final : public output::Sink {
 
 }  // namespace
 
-std::unique_ptr<output::Sink> make_job_pool(JobRules rules, output::Console& console) {
-  return std::make_unique<JobPool>(std::move(rules), console);
+std::unique_ptr<output::Sink> make_job_pool(JobRules rules, redis::Client& client,
+                                            output::Console& console) {
+  return std::make_unique<JobPool>(std::move(rules), client, console);
 }
 
 }  // namespace tq::jobs

@@ -11,6 +11,9 @@ namespace {
 constexpr Duration time_to_die = 2s;
 constexpr Duration time_to_flush = 1s;
 
+// A filter behind a command, as after `exec > >(gzip)`, gets this long to end a reply.
+constexpr Duration time_to_close_stdout = 1s;
+
 // A service manager signals tq and its commands one after another, in any order. A command that
 // got its signal first has not failed, so its end is judged only after this long.
 constexpr Duration signal_spread = 250ms;
@@ -37,13 +40,14 @@ bool is_file_on_full_disk(int fd) {
 
 }  // namespace
 
-JobContext::JobContext(JobRules job_rules, output::Console& job_console,
+JobContext::JobContext(JobRules job_rules, redis::Client& client, output::Console& job_console,
                        output::SinkEvents& sink_events)
     : rules(std::move(job_rules)),
       console(job_console),
       events(sink_events),
       children(rules.jobs),
-      relays_stdout(needs_stdout_relay(rules)) {}
+      relays_stdout(needs_stdout_relay(rules)),
+      replies(rules.replies ? &client : nullptr, console, events) {}
 
 bool JobContext::check_reader() {
   // A consumer that was disowned outlives its terminal, so that counts only once tq is stopping.
@@ -67,37 +71,46 @@ void JobContext::note_failed_start() {
   }
 }
 
-bool Process::start(os::Launch launch, std::string_view task) {
+void Process::open_relays(const Purpose& purpose) {
+  using output::Buffering;
   const JobRules& rules = context_.rules;
-  const bool is_per_task = rules.groups_output || rules.tags_output;
-  if (relays_.empty()) {
-    output::Buffering buffering = rules.jobs > 1 || rules.tags_output || rules.shows_progress
-                                      ? output::Buffering::line
-                                      : output::Buffering::nothing;
-    if (rules.groups_output) buffering = output::Buffering::task;
-    const auto tag = rules.tags_output ? std::optional(printable(task) + "\t") : std::nullopt;
-    try {
-      std::list<output::Relay> relays;
-      if (context_.relays_stdout) {
-        relays.emplace_back(context_.console, output::Stream::out, buffering, tag);
-      }
-      relays.emplace_back(context_.console, output::Stream::err, buffering, tag);
-      relays_.swap(relays);
-    } catch (const Error&) {
-      errno = EMFILE;
-      return false;
-    }
+  Buffering buffering = rules.jobs > 1 || rules.tags_output || rules.shows_progress
+                            ? Buffering::line
+                            : Buffering::nothing;
+  if (rules.groups_output) buffering = Buffering::task;
+  const auto tag = rules.tags_output ? std::optional(printable(purpose.task) + "\t") : std::nullopt;
+  std::list<output::Relay> relays;
+  if (purpose.keeps_stdout) {
+    relays.emplace_back(context_.console, output::Stream::out, Buffering::task);
+  } else if (context_.relays_stdout) {
+    relays.emplace_back(context_.console, output::Stream::out, buffering, tag);
+  }
+  relays.emplace_back(context_.console, output::Stream::err, buffering, tag);
+  relays_.swap(relays);
+}
+
+bool Process::start(os::Launch launch, const Purpose& purpose) {
+  keeps_stdout_ = purpose.keeps_stdout;
+  has_relays_for_task_ =
+      context_.rules.groups_output || context_.rules.tags_output || keeps_stdout_;
+  if (has_relays_for_task_) leave_output();
+  try {
+    if (relays_.empty()) open_relays(purpose);
+  } catch (const Error&) {
+    errno = EMFILE;
+    return false;
   }
   launch.descriptors[STDOUT_FILENO] =
-      context_.relays_stdout ? relays_.front().command_end() : STDOUT_FILENO;
+      relays_.size() > 1 ? relays_.front().command_end() : STDOUT_FILENO;
   launch.descriptors[STDERR_FILENO] = relays_.back().command_end();
   if (!context_.children.start(slot_, launch)) {
     const int error = errno;
-    if (is_per_task) relays_.clear();
+    if (has_relays_for_task_) relays_.clear();
     errno = error;
     return false;
   }
-  if (is_per_task) for_each_relay(&output::Relay::close_command_end);
+  if (has_relays_for_task_) for_each_relay(&output::Relay::close_command_end);
+  stdout_open_until_ = never;
   forget_stderr();
   stage_ = Stage::running;
   stop_reason_ = StopReason::none;
@@ -160,7 +173,7 @@ std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
       return std::nullopt;
     }
     context_.children.release(slot_);
-    for_each_relay(&output::Relay::finish);
+    finish_relays();
     stage_ = Stage::flushing;
     // A persistent command's answers count only with their output, even if it had to be stopped.
     flush_until_ = now() + (context_.rules.is_persistent ? time_to_flush : 0s);
@@ -170,12 +183,20 @@ std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
   CommandEnd end{*context_.children.status(slot_), stop_reason_,
                  context_.rules.task_timeout.value_or(0s), context_.is_winding_down};
   const bool has_failed_by_itself = end.status.code != 0 && stop_reason_ == StopReason::none;
-  end.is_output_lost = is_output_lost() || (has_failed_by_itself && context_.check_disk());
+  end.is_output_lost =
+      is_output_lost() || (has_failed_by_itself && !keeps_stdout_ && context_.check_disk());
   end.is_reader_gone = end.status.code != 0 && context_.check_reader();
   end.stderr_tail = relays_.back().take_tail();
-  if (context_.rules.groups_output || context_.rules.tags_output) leave_output();
+  if (has_relays_for_task_) leave_output();
   stage_ = Stage::down;
   return end;
+}
+
+void Process::finish_relays() {
+  for_each_relay([this](output::Relay& relay) {
+    if (keeps_stdout_ && &relay == &relays_.front()) kept_stdout_ = relay.take_kept();
+    relay.finish();
+  });
 }
 
 bool Process::has_ended() {
@@ -186,7 +207,12 @@ bool Process::has_ended() {
     deadline_ = never;
     terminate_group(time_to_die);
   }
-  if (stage_ == Stage::running) return true;
+  if (stage_ == Stage::running) {
+    if (!keeps_stdout_ || relays_.front().is_closed()) return true;
+    deadline_ = never;
+    stdout_open_until_ = std::min(stdout_open_until_, now() + time_to_close_stdout);
+    return now() >= stdout_open_until_;
+  }
   if (now() < judge_at_ && !context_.is_winding_down) return false;
   return stage_ == Stage::given_up || !context_.children.signal_group(slot_, 0);
 }
@@ -224,7 +250,7 @@ bool Process::is_output_written() const {
 
 // A log that cannot be written is no reason to run a task again, but lost stdout is.
 bool Process::is_output_lost() const {
-  return has_lost_output_ || (context_.relays_stdout && relays_.front().has_failed());
+  return has_lost_output_ || (relays_.size() > 1 && relays_.front().has_failed());
 }
 
 void Process::for_each_relay(const std::function<void(output::Relay&)>& action) {

@@ -9,6 +9,7 @@
 #include "jobs/program.h"
 #include "os/children.h"
 #include "output/background_output.h"
+#include "output/replies.h"
 #include "output/sink.h"
 
 namespace tq::jobs {
@@ -24,11 +25,13 @@ struct JobRules {
   bool groups_output = false;
   bool tags_output = false;
   bool shows_progress = false;
+  bool replies = false;  // The output of a called task goes to its caller.
 };
 
 // What all the jobs of a consumer share.
 struct JobContext {
-  JobContext(JobRules job_rules, output::Console& job_console, output::SinkEvents& sink_events);
+  JobContext(JobRules job_rules, redis::Client& client, output::Console& job_console,
+             output::SinkEvents& sink_events);
 
   // Sets events.is_reader_gone if nobody reads stdout any more, and returns it.
   bool check_reader();
@@ -48,6 +51,7 @@ struct JobContext {
   const bool has_reader = os::is_pipe_or_socket(STDOUT_FILENO);
   const bool has_terminal = isatty(STDOUT_FILENO) == 1;
   output::BackgroundOutput background{console};
+  output::Replies replies;  // Every result goes through this.
   bool is_winding_down = false;
   std::optional<std::string> shortage;  // Why the system could not start one more process.
 };
@@ -56,8 +60,16 @@ class Process {
  public:
   Process(JobContext& context, std::size_t slot) : context_(context), slot_(slot) {}
 
+  // What a command that runs once for each task is started for.
+  struct Purpose {
+    std::string_view task;
+    bool keeps_stdout;  // Its stdout is not passed on, and take_stdout returns it.
+  };
+
   // `launch` needs no stdout or stderr. Returns false, with errno set, if it cannot be started.
-  bool start(os::Launch launch, std::string_view task = {});
+  bool start(os::Launch launch, const Purpose& purpose = {});
+
+  os::Spool take_stdout() { return std::exchange(kept_stdout_, os::Spool()); }
 
   [[nodiscard]] bool is_running() const { return stage_ != Stage::down; }
   [[nodiscard]] StopReason stop_reason() const { return stop_reason_; }
@@ -94,6 +106,8 @@ class Process {
     flushing,    // It has ended, and its output has until flush_until_ to be written.
   };
 
+  void open_relays(const Purpose& purpose);
+  void finish_relays();
   void terminate_group(Duration time_until_kill);
   void offer_terminal();
   void check_clocks();
@@ -105,6 +119,9 @@ class Process {
   // The last one is for stderr. Unless each task has its own, they outlive each command, so that
   // what it leaves in the background can still write.
   std::list<output::Relay> relays_;
+  bool has_relays_for_task_ = false;
+  bool keeps_stdout_ = false;
+  os::Spool kept_stdout_;
   Stage stage_ = Stage::down;
   StopReason stop_reason_ = StopReason::none;
   bool has_lost_output_ = false;
@@ -115,6 +132,7 @@ class Process {
   Time give_up_at_;
   Time flush_until_;
   Time judge_at_{};
+  Time stdout_open_until_ = never;
 };
 
 }  // namespace tq::jobs

@@ -12,6 +12,9 @@ namespace {
 
 constexpr Duration reminder_after = 5s;
 
+// The rest of such an answer is the task's output.
+constexpr std::string_view ok_with_text = "ok ";
+
 // A worker that has closed descriptor 3 is usually about to end, and gets this long to do so.
 constexpr Duration time_to_leave = 2s;
 
@@ -157,8 +160,7 @@ class WorkerJob final : public Job {
     const std::size_t begun = tasks_begun();
     while (!bytes.empty()) {
       const bool is_whole = contains(bytes, "\n");
-      partial_answer_ +=
-          take_until(bytes, '\n').substr(0, output::longest_reason - partial_answer_.size());
+      if (!add_to_answer(take_until(bytes, '\n'), is_whole)) return;
       if (!is_whole) break;
       if (state_ != State::busy || result_.settlement.handled >= begun) {
         refuse_extra_answer();
@@ -173,6 +175,24 @@ class WorkerJob final : public Job {
     expect_answer();
   }
 
+  // Returns false, and stops the worker, if the answer's text cannot be kept.
+  bool add_to_answer(std::string_view piece, bool is_last) {
+    const std::size_t earlier = partial_answer_.size();
+    partial_answer_ += piece.substr(0, output::longest_reason - earlier);
+    if (!partial_answer_.starts_with(ok_with_text)) return true;
+    try {
+      os::Spool& text = result_.outputs.bytes;
+      text.append(piece.substr(ok_with_text.size() - std::min(ok_with_text.size(), earlier)));
+      if (is_last) text.append("\n");
+      return true;
+    } catch (const Error& error) {
+      context_.events.error = error;
+      answers_ = {};
+      process_.stop(StopReason::interrupted);
+      return false;
+    }
+  }
+
   // How many of the batch's tasks the worker has begun to read.
   [[nodiscard]] std::size_t tasks_begun() const {
     const std::size_t read =
@@ -185,7 +205,9 @@ class WorkerJob final : public Job {
   void accept(std::string_view answer) {
     claims::Settlement& settlement = result_.settlement;
     if (answer.ends_with('\r')) answer.remove_suffix(1);
-    if (answer != "ok") {
+    if (answer.starts_with(ok_with_text)) {
+      result_.outputs.end(settlement.handled);
+    } else if (answer != "ok") {
       const auto status = os::ExitStatus::parse(answer);
       settlement.failures.push_back({settlement.handled,
                                      cat(answer.empty() ? "an empty answer" : answer),
@@ -248,7 +270,7 @@ class WorkerJob final : public Job {
       result_.begun = std::max(tasks_begun(), settlement.handled) - settlement.handled;
     }
     os::set_spinning(now() - result_.started < os::spin_time);
-    context_.events.results.push_back(std::exchange(result_, {}));
+    context_.replies.add(std::exchange(result_, {}));
     remind_at_ = never;
     state_ = State::idle;
     if (context_.is_winding_down) close_input();

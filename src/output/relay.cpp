@@ -35,6 +35,11 @@ void Relay::finish() {
   if (buffering_ == Buffering::task) buffering_ = Buffering::line;
 }
 
+os::Spool Relay::take_kept() {
+  drain();
+  return std::exchange(kept_, os::Spool());
+}
+
 std::size_t Relay::read_once() {
   errno = 0;
   const std::string_view bytes = os::read_available(pipe_.reader);

@@ -25,6 +25,9 @@ class Relay {
   void drain();                        // Reads all that the command has written so far.
   void finish();  // Drains, and passes on what was kept back. Later output goes line by line.
 
+  // Drains, and returns what was kept back instead of passing it on.
+  os::Spool take_kept();
+
   [[nodiscard]] bool is_written() const { return console_.writer(stream_).is_done(ticket_); }
   [[nodiscard]] bool has_failed() const { return console_.writer(stream_).error(ticket_) != 0; }
   [[nodiscard]] bool is_closed() const { return !pipe_.reader; }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "calls/upload.h"
 #include "claims/source.h"
 #include "os/exit_status.h"
 
@@ -22,6 +23,7 @@ struct BatchResult {
   Time started = now();
   std::vector<Time> answered{};          // When a persistent command answered each task.
   std::optional<os::ExitStatus> exit{};  // Set if a command ended with the last task that it began.
+  calls::Outputs outputs{};              // What a job has kept, and not passed on to stdout.
 };
 
 struct SinkEvents {

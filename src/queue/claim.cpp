@@ -21,7 +21,8 @@ FilledHold parse_hold(const redis::Value& value) {
   if (value.kind != redis::Value::Kind::array) return {1, {value.text}};
   FilledHold hold{value[0].count()};
   hold.histories = parse_histories(value[1].text, hold.size);
-  for (const redis::Value& task : value.items.subspan(2)) hold.tasks.push_back(task.text);
+  hold.tickets = parse_tickets(value[2].text);
+  for (const redis::Value& task : value.items.subspan(3)) hold.tasks.push_back(task.text);
   return hold;
 }
 

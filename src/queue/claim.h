@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "queue/answers.h"
 #include "queue/keys.h"
 #include "queue/record.h"
 #include "redis/reply.h"
@@ -72,6 +73,7 @@ struct FilledHold {
   std::size_t size = 0;
   std::vector<std::string_view> tasks{};  // They point into the reply. A bulk has none here.
   std::vector<History> histories{};
+  std::vector<Ticket> tickets{};
 };
 
 struct PartReply {

@@ -35,6 +35,14 @@ std::string Queue::hold_key(std::string_view hold_name) const {
   return own_key("held", tag_, hold_name);
 }
 
+std::string Queue::answers_key(std::string_view caller) const {
+  return own_key("answers", tag_, caller);
+}
+
+void Queue::declare_caller(std::string_view caller, redis::Command& call) const {
+  call.key(answers_key(caller)).key(own_key("account", tag_, caller));
+}
+
 void Queue::declare(const Script& script, redis::Command& call) const {
   for (const Part part : script.parts) call.key(key(part));
 }
@@ -50,7 +58,7 @@ std::optional<std::string_view> queue_of_own_key(std::string_view key) {
   if (take_until(key, ':') != "tq") return std::nullopt;
   const std::string_view kind = take_until(key, ':');
   if (!take_until(key, '}').starts_with('{') || !key.starts_with(':')) return std::nullopt;
-  if (kind == "held") return std::string_view();
+  if (kind == "held" || kind == "answers" || kind == "account") return std::string_view();
   if (std::find(part_names.begin() + 1, part_names.end(), kind) == part_names.end()) {
     return std::nullopt;
   }

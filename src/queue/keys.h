@@ -18,7 +18,7 @@ namespace tq::queue {
 
 inline constexpr auto part_names = std::to_array<std::string_view>(
     {"list", "inbox", "leases", "history", "delayed", "retries", "failed", "paused", "consumers",
-     "counters", "rate", "unique", "notes", "arrivals", "followed"});
+     "counters", "rate", "unique", "notes", "arrivals", "followed", "tickets", "callers"});
 
 inline constexpr std::uint64_t unlimited = UINT64_MAX;
 
@@ -58,6 +58,11 @@ class Queue {
   [[nodiscard]] std::string channel() const;
   [[nodiscard]] std::string hold_key(std::string_view hold_name) const;
 
+  // Adds a caller's two keys: its answers, and its account.
+  void declare_caller(std::string_view caller, redis::Command& call) const;
+  [[nodiscard]] std::string answers_key(std::string_view caller) const;
+  static constexpr std::size_t keys_of_caller = 2;
+
   // Adds the keys that the script takes for this queue.
   void declare(const Script& script, redis::Command& call) const;
 
@@ -72,7 +77,8 @@ class Queue {
 
 using Queues = std::vector<Queue>;
 
-// If this is one of tq's own keys, returns its queue's name. For a hold, that is empty.
+// If this is one of tq's own keys, returns its queue's name. That is empty for a key
+// of a hold or of a caller.
 std::optional<std::string_view> queue_of_own_key(std::string_view key);
 
 // What the tasks in a hold are there for.

@@ -8,6 +8,7 @@
 #include "base/backoff.h"
 #include "os/signals.h"
 #include "queue/discovery.h"
+#include "queue/packed_tasks.h"
 #include "queue/scripts.h"
 
 namespace tq::queue {
@@ -37,10 +38,6 @@ std::size_t weight(std::size_t tasks, std::size_t bytes) {
 }
 
 // Appends a task after its length, which is four bytes with the highest first.
-void pack(std::string& packed, std::string_view task) {
-  const std::uint32_t length = htonl(static_cast<std::uint32_t>(task.size()));
-  packed.append(reinterpret_cast<const char*>(&length), sizeof length).append(task);
-}
 
 }  // namespace
 
@@ -207,9 +204,7 @@ Command Producer::script_for(const Step& step, const Uniqueness* uniqueness) {
   const std::span chosen = step.chosen;
   if (chosen.empty()) return script;
   // Some servers take few arguments. Only the last task can be too large to share one.
-  std::string packed;
-  for (const InputTask* item : chosen.first(chosen.size() - 1)) pack(packed, item->task);
-  script.add(packed, chosen.back()->task);
+  add_packed_tasks(script, chosen.size(), [&](std::size_t i) { return chosen[i]->task; });
   return script;
 }
 

@@ -11,7 +11,8 @@ namespace tq::test {
 namespace {
 
 TEST(Layers, IncludeOnlyWhatIsBelow) {
-  const Words layers{"base", "os", "redis", "queue", "claims", "output", "jobs", "consumer", "cli"};
+  const Words layers{"base",  "os",     "redis", "queue",    "claims",
+                     "calls", "output", "jobs",  "consumer", "cli"};
   const std::map<std::string, std::string> libraries{
       {"<hiredis/", "redis"}, {"<openssl/", "redis"}, {"<CLI/", "cli"}, {"<nlohmann/", "base"}};
   for (auto layer = layers.begin(); layer != layers.end(); ++layer) {

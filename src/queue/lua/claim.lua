@@ -24,7 +24,7 @@
 local BEFORE_QUEUES = 5
 
 local function has_other_keys(q)
-  return call('EXISTS', q.inbox, q.retries, q.delayed, q.paused, q.history, q.notes, q.followed) > 0
+  return call('EXISTS', q.inbox, q.retries, q.delayed, q.paused, q.history, q.notes, q.followed, q.tickets) > 0
 end
 
 local function first_lease(q)
@@ -51,7 +51,7 @@ end
 
 -- Defining a function takes the server time, so those that few claims need are defined on demand.
 local function load_libraries()
-  -- uses: sizes lists leases records arrivals moves schedule holds upkeep taking
+  -- uses: sizes lists leases records arrivals moves schedule tickets holds upkeep taking
   return {forget_hold = forget_hold, before_taking = before_taking, take_batches = take_batches, after_taking = after_taking}
 end
 
@@ -77,7 +77,7 @@ end
 local function take(q)
   local length = q.length
   q.has_holds = 1
-  if claim.batch == 1 and q.due_retries == 0 and not q.has_history then
+  if claim.batch == 1 and q.due_retries == 0 and not q.has_history and not q.has_tickets then
     local count = math.min(claim.holds, q.offered, length)
     local tasks, bytes = take_singly(q, q.before_holds, count, claim.now + claim.lease, MOST_BYTES - claim.bytes)
     q.taken, q.length, claim.tasks, claim.bytes = tasks, length - #tasks, claim.tasks - #tasks, claim.bytes + bytes

@@ -1,6 +1,6 @@
 -- Ends holds whose tasks are all done, when no claim is there to carry that news.
 -- KEYS: the queue's keys, and the holds. ARGV: 1 if some hold has several tasks.
--- uses: records moves schedule holds finish
+-- uses: records moves schedule tickets holds finish
 
 local q = queue_at(0)
 finish(q, QUEUE_KEYS + 1, #KEYS, ARGV[1] == '1')

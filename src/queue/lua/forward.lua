@@ -3,7 +3,7 @@
 -- KEYS: the queue's keys, and the hold. ARGV: how many tasks the hold should have, how many of them have
 --       been copied, 1 for the front, the lease, the most bytes to read.
 -- Returns the tasks to copy next, or 0 if the hold has been recovered meanwhile.
--- uses: sizes lists leases records arrivals moves schedule holds
+-- uses: sizes lists leases records arrivals moves schedule tickets holds
 
 local q, hold, MOST_READ = queue_at(0), KEYS[QUEUE_KEYS + 1], 25000
 local length, copied, to_front = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3] == '1'

@@ -2,8 +2,7 @@
 -- KEYS: the queue's keys, then the holds of dead consumers, as far as the caller knows of them.
 -- ARGV: LPUSH or RPUSH, the delay or -1, the length limit or -1, the token of the --unique lock or
 --       '', an id, the producer, the tasks whose twins are running, each as "POSITION LENGTH HOLD", and
---       any tasks: all but the last in one argument, each after its length in four bytes, and then
---       the last.
+--       any tasks, packed.
 -- Returns {'pushed', how many fitted, room left, arrivals}
 --      or {'arrived', 0, 0, arrivals}, if one of the tasks may be among those; nothing is pushed
 --      or {'holds', holds}, if it must be called again with these holds as keys
@@ -27,16 +26,8 @@ if limit >= 0 then
   length = length + call('LLEN', q.inbox) + call('ZCARD', q.delayed) + call('ZCARD', q.retries)
            + (locking_hold and tonumber(call('HGET', q.notes, 'aside')) or 0)
 end
-local room, packed, last_task = limit < 0 and math.huge or limit - length, ARGV[8], ARGV[9]
-local tasks, count, offset = {}, 0, 1
-while last_task and count < room do
-  count = count + 1
-  if offset <= #packed then
-    tasks[count], offset = struct.unpack('>I4c0', packed, offset)
-  else
-    tasks[count], last_task = last_task, nil
-  end
-end
+local tasks = unpack_tasks(ARGV[8], ARGV[9], limit < 0 and math.huge or limit - length)
+local count = #tasks
 
 local arrived, arrivals = token == '' and 0 or call('LLEN', q.unique) - 1, {}
 if arrived > 0 then

@@ -2,7 +2,7 @@
 -- KEYS: the queue's keys, and the hold. ARGV: the lease that the claim gave it.
 -- Returns {tasks that left the hold, how many of them became failed, '' or the lease with which to
 --          call again}.
--- uses: sizes lists leases records arrivals moves schedule holds
+-- uses: sizes lists leases records arrivals moves schedule tickets holds
 
 local q, hold, now = queue_at(0), KEYS[QUEUE_KEYS + 1], server_time()
 ignore_maxmemory(q)

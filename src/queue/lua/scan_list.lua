@@ -7,36 +7,13 @@
 --       most to look at; then the filter.
 -- Returns {'scanning', 'returning', 'done' or 'locked'; tasks chosen; tasks looked at; tasks that
 --          were waiting}. 'locked' means that another hold has the lock, and nothing was done.
--- uses: sizes lists leases records arrivals moves schedule holds filter
+-- uses: sizes lists leases records arrivals moves schedule tickets holds filter
 
 local q, target = queue_at(0), queue_at(QUEUE_KEYS)
 local hold, aside = KEYS[2 * QUEUE_KEYS + 1], KEYS[2 * QUEUE_KEYS + 2]
 local action, limit, lease, most_looked_at = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local is_chosen, chooses_all = make_filter(5)
 local TASKS_PER_STEP = 25000
-local MOST_MARKS = 2000
-
--- Renumbers the arrivals after tasks have gone from these distances from the newest one. If that
--- affects too many marks, some are dropped evenly, and their tasks seem a little younger.
-local function forget_arrivals(distances)
-  local count, mark, time = last_mark(q)
-  if not mark then return end
-  call('ZADD', q.arrivals, 'XX', 'INCR', digits(#distances), 'waiting')
-  local first = digits(count - distances[1])
-  local affected = call('ZCOUNT', q.arrivals, first, '+inf')
-  local renumbered, gone = {}, #distances
-  for rank = 1, affected, math.ceil(affected / MOST_MARKS) do
-    local member, score = unpack(call('ZRANGE', q.arrivals, digits(-rank), digits(-rank), 'WITHSCORES'))
-    while count - distances[gone] > tonumber(score) do gone = gone - 1 end
-    if rank == 1 and distances[#distances] == 0 then
-      member = digits(time) .. ':' .. fingerprint(aside, -1)
-    end
-    renumbered[#renumbered + 1] = digits(score - gone)
-    renumbered[#renumbered + 1] = member
-  end
-  call('ZREMRANGEBYSCORE', q.arrivals, first, '+inf')
-  call_with_all('ZADD', q.arrivals, renumbered)
-end
 
 ignore_maxmemory(q)
 local owner = lock_owner(q)
@@ -68,8 +45,8 @@ if #kept > 0 or owner then
 end
 if looked_at > 0 then call('LTRIM', q.list, '0', digits(-looked_at - 1)) end
 if #chosen > 0 then
-  for i = 1, call('EXISTS', q.history) == 1 and #chosen or 0 do select(3, read_history(q, chosen[i]))() end
-  forget_arrivals(distances)
+  forget_histories(q, chosen)
+  forget_arrivals(q, distances, aside, -1)
 end
 -- This tells a `peek` under way that places in the list have changed, as they do not in a pop.
 if #kept > 0 or owner then

@@ -97,3 +97,27 @@ local function count_arrivals(q, back, front, size)
   end
   call('EXPIRE', q.arrivals, WEEK_IN_SECONDS)
 end
+
+-- Renumbers the arrivals after tasks have gone from these distances from the newest one, the longest
+-- first. The task that is now the newest is at `index` in `list`. If this affects too many marks,
+-- some are dropped evenly, and their tasks seem a little younger.
+local function forget_arrivals(q, distances, list, index)
+  local MOST_MARKS = 2000
+  local count, mark, time = last_mark(q)
+  if not mark then return end
+  call('ZADD', q.arrivals, 'XX', 'INCR', digits(#distances), 'waiting')
+  local first = digits(count - distances[1])
+  local affected = call('ZCOUNT', q.arrivals, first, '+inf')
+  local renumbered, gone = {}, #distances
+  for rank = 1, affected, math.ceil(affected / MOST_MARKS) do
+    local member, score = unpack(call('ZRANGE', q.arrivals, digits(-rank), digits(-rank), 'WITHSCORES'))
+    while count - distances[gone] > tonumber(score) do gone = gone - 1 end
+    if rank == 1 and distances[#distances] == 0 then
+      member = digits(time) .. ':' .. fingerprint(list, index)
+    end
+    renumbered[#renumbered + 1] = digits(score - gone)
+    renumbered[#renumbered + 1] = member
+  end
+  call('ZREMRANGEBYSCORE', q.arrivals, first, '+inf')
+  call_with_all('ZADD', q.arrivals, renumbered)
+end

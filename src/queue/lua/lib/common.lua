@@ -29,6 +29,20 @@ local function call_with_all(command, key, values)
   end
 end
 
+-- Returns the first `most` tasks from the two arguments that packed_tasks.h writes.
+local function unpack_tasks(packed, last, most)
+  local tasks, count, offset = {}, 0, 1
+  while last and count < most do
+    count = count + 1
+    if offset <= #packed then
+      tasks[count], offset = struct.unpack('>I4c0', packed, offset)
+    else
+      tasks[count], last = last, nil
+    end
+  end
+  return tasks
+end
+
 local function server_time()
   local clock = call('TIME')
   return clock[1] * SECOND + clock[2]

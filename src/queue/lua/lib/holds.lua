@@ -19,7 +19,7 @@ end
 
 -- Removes all that is noted about a hold that has ended.
 local function forget_hold(q, hold)
-  call('HDEL', q.notes, hold, hold .. ':cancel')
+  call('HDEL', q.notes, hold, hold .. ':cancel', hold .. ':tickets')
   free_followers(q, hold)
 end
 
@@ -73,31 +73,36 @@ end
 -- `has_died`, that counts against each task. Returns false if there are more than one call should
 -- move; the queue then stays locked until the hold ends. The second result counts failed tasks.
 local function put_back(q, hold, keep, has_died)
-  local is_aside = select(2, read_hold_name(hold)) == 'aside'
+  local _, use, consumer = read_hold_name(hold)
+  local is_aside = use == 'aside'
   if is_aside then gather_front(q, hold) end
   local length = call('LLEN', hold)
   if length <= keep then return true, 0 end
   -- Whatever one claim has taken goes back in one call, so that several holds keep their order.
   local tasks = read_from_right(hold, math.min(length - keep, MOST_PUT_BACK), 4 * MOST_BYTES)
   local history, has_history = held_history(q, hold)
-  local returning, attempts = tasks, nil
+  local returning, attempts, failed = tasks, nil, {}
+  local reason = MOST_DEATHS .. ' consumers died while running it'
   if has_history or has_died then
     local positions, new_deaths = {}, has_died and 1 or 0
     returning = {}
     for i = 1, #tasks do
       local failures, deaths = history(length - i)
       if has_died and deaths + 1 >= MOST_DEATHS then
-        fail_task(q, hold, length - i, tasks[i], failures, deaths + 1, (deaths + 1) .. ' consumers died while running it')
+        fail_task(q, hold, length - i, tasks[i], failures, deaths + 1, reason)
+        failed[length - i] = failures + deaths + 1
       else
         returning[#returning + 1], positions[#returning + 1] = tasks[i], length - i
       end
     end
+    leave_answers(q, hold, consumer, function(position) return failed[position], reason end)
     attempts = function(i)
       local failures, deaths = history(positions[i])
       return failures, deaths + new_deaths
     end
   end
   enter_list(q, is_aside and 'aside' or 'front', returning, attempts)
+  free_tickets(q, hold, function(position) return not failed[position] and tasks[length - position] end)
   call('LTRIM', hold, '0', digits(-#tasks - 1))
   drop_followers(q, hold, returning)
   local is_finished = length - #tasks == keep
@@ -115,6 +120,7 @@ local function end_if_cancelled(q, hold)
   if request ~= 'drop' then
     local tasks = call('LRANGE', hold, '0', '-1')
     enter_list(q, request == 'back' and 'back' or 'front', tasks)
+    free_tickets(q, hold, function(position) return tasks[position + 1] end)
     drop_followers(q, hold, tasks)
   end
   end_hold(q, hold)

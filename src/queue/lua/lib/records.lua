@@ -40,3 +40,8 @@ local function read_history(q, task)
     if depth then return call('HDEL', q.history, entry), call('HINCRBY', q.history, digest, '-1') end
   end
 end
+
+-- These tasks have left the list without being claimed.
+local function forget_histories(q, tasks)
+  for i = 1, call('EXISTS', q.history) == 1 and #tasks or 0 do select(3, read_history(q, tasks[i]))() end
+end

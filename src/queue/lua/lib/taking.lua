@@ -1,8 +1,10 @@
--- How a claim fills holds when there are batches, retries, or tasks that have had an attempt.
+-- How a claim fills holds when there are batches, retries, tickets, or tasks that have had an attempt.
 
 -- A batch of this size is not returned by the script, because reading it outside Lua is cheaper.
 local LEAST_BULK = 64
 local FEWEST_FOR_SORT = 64
+-- Each task may have another caller, and one call must be able to answer them all.
+local MOST_CALLED = 900
 
 local function sort_into_hold(list, count, hold)
   return redis.pcall('SORT', list, 'BY', 'nosort', 'DESC', 'LIMIT', '0', digits(count), 'STORE', hold)
@@ -37,7 +39,7 @@ end
 -- tasks it took, or nothing if it cannot be used.
 local function take_by_sorting(q, claim, hold, most)
   most = math.min(most, q.length)
-  if most < FEWEST_FOR_SORT or claim.batch < LEAST_BULK or q.has_history or takes_retry(q, claim) then return end
+  if most < FEWEST_FOR_SORT or claim.batch < LEAST_BULK or q.has_history or q.has_tickets or takes_retry(q, claim) then return end
   local size = task_size(q, most, claim.now)
   local count = size > 0 and sort_works(hold) and sort_into_hold(q.list, math.min(most, math.ceil(MOST_BYTES / size)), hold)
   if type(count) ~= 'number' then return end
@@ -77,20 +79,20 @@ local function take_next(q, claim, hold)
   return task, failures, deaths
 end
 
--- Returns {how many tasks the hold has, their attempts, then the tasks unless they are a bulk}.
+-- Returns {how many tasks the hold has, their attempts, their tickets, then the tasks unless they are a bulk}.
 local function fill_hold(q, claim, hold)
-  local most, filled, attempts = math.min(claim.batch, claim.tasks), {0, ''}, {}
+  local most, tasks, attempts = math.min(claim.batch, claim.tasks), {}, {}
   local count = take_by_sorting(q, claim, hold, most) or 0
-  for i = 1, count == 0 and math.min(most, MOST_SINGLY) or 0 do
+  for i = 1, count == 0 and math.min(most, q.has_tickets and MOST_CALLED or MOST_SINGLY) or 0 do
     local task, failures, deaths = take_next(q, claim, hold)
     if not task then break end
-    count, claim.singly = i, claim.singly + 1
-    if claim.batch < LEAST_BULK then filled[2 + i] = task end
+    count, tasks[i], claim.singly = i, task, claim.singly + 1
     if failures + deaths > 0 then attempts[#attempts + 1] = (i - 1) .. ':' .. failures .. ':' .. deaths end
     -- A task that may have killed a consumer ends its batch, so that the next ones share no blame.
     if claim.bytes >= MOST_BYTES or (deaths > 0 and claim.suspects ~= 'any') then break end
   end
-  filled[1], filled[2] = count, table.concat(attempts, ' ')
+  local filled = {count, table.concat(attempts, ' '), q.has_tickets and bind_tickets(q, hold, tasks, claim.now) or ''}
+  for i = 1, claim.batch < LEAST_BULK and #tasks or 0 do filled[3 + i] = tasks[i] end
   if #attempts > 0 then call('HSET', q.notes, hold, filled[2]) end
   return filled
 end

@@ -59,7 +59,7 @@ local function before_taking(q, claim)
   if claim.retries == 'release' and q.state ~= 'locked' then
     q.unreleased, q.due_retries = q.unreleased + release(q, q.retries, 'front', q.due_retries), 0
   end
-  q.has_history, q.due_by = call('EXISTS', q.history) == 1, now
+  q.has_history, q.has_tickets, q.due_by = call('EXISTS', q.history) == 1, call('EXISTS', q.tickets) == 1, now
 end
 
 -- Returns the time until the next record is due or -1, and whether any retry is pending.
