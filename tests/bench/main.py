@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 
+import calls
 import choice
 import commands
 import fleet
@@ -15,7 +16,7 @@ import ways
 
 PARTS = {"peers": peers.run, "latency": peers.latency, "network": network.run,
          "commands": commands.run, "ways": ways.run, "scale": scale.run,
-         "options": options.run, "fleet": fleet.run}
+         "options": options.run, "fleet": fleet.run, "calls": calls.run}
 
 parser = argparse.ArgumentParser(
     prog="scripts/bench",

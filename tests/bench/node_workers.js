@@ -1,5 +1,6 @@
 // The same job for tq and for BullMQ: collect each task, and print them all at the end.
 // BullMQ's worker first runs the command for each task, if one is given.
+// The roles that reply or call send each task back as its own result.
 const { spawn } = require('child_process');
 const fs = require('fs');
 
@@ -39,6 +40,37 @@ if (role === 'tq') {
     report();
     process.exit(0);
   });
+} else if (role === 'tq-reply') {
+  let rest = '';
+  process.stdin.setEncoding('utf8').on('data', (chunk) => {
+    const tasks = (rest + chunk).split('\n');
+    rest = tasks.pop();
+    for (const task of tasks) fs.writeSync(3, `ok ${task}\n`);
+  });
+} else if (role === 'bare-reply') {
+  const redis = new (require('ioredis'))(connection);
+  (async () => {
+    for (;;) await redis.lpush('replies', (await redis.brpop('requests', 0))[1]);
+  })();
+} else if (role === 'bullmq-reply') {
+  const { Worker } = require('bullmq');
+  new Worker('jobs', async (job) => job.data, { connection, concurrency: Number(concurrency) });
+} else if (role === 'bullmq-call') {
+  const { Queue, QueueEvents } = require('bullmq');
+  const queue = new Queue('jobs', { connection, streams: { events: { maxLen: 1000000 } } });
+  const events = new QueueEvents('jobs', { connection });
+  const jobs = fs.readFileSync(0, 'utf8').trim().split('\n').map((data) => ({ name: 'job', data }));
+  for (const emitter of [queue, events]) emitter.setMaxListeners(0);
+  (async () => {
+    await events.waitUntilReady();
+    // Waiting for more jobs at once is slower, because each adds a listener to one shared list.
+    while (jobs.length > 0) {
+      const added = await queue.addBulk(jobs.splice(0, 1000));
+      seen.push(...await Promise.all(added.map((job) => job.waitUntilFinished(events))));
+    }
+    report();
+    process.exit(0);
+  })();
 } else {
   const { Queue } = require('bullmq');
   const queue = new Queue('jobs', { connection });

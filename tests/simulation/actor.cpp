@@ -18,6 +18,7 @@ std::string words_for(const Watch& watch) {
   for (const std::uint64_t weight : watch.weights) words += cat(" ", weight);
   return cat(words, " -j ", watch.jobs, " --batch ", watch.batch, " --lease ",
              format_duration(watch.terms.lease), flag(watch.terms.drains, "--drain"),
+             flag(watch.replies, "--reply"),
              flag(watch.has_rate(), "--rate 1/" + format_duration(watch.terms.interval)),
              flag(watch.prefetch > 0, cat("(prefetch ", watch.prefetch, ")")),
              flag(watch.retries_last, "(retries last)"));
@@ -32,6 +33,11 @@ std::string words_for(const Push& push) {
           flag(rules.max_length.has_value(), cat("--max-length ", rules.max_length.value_or(0))));
   for (const Task task : push.tasks) words += cat(" ", task);
   return words;
+}
+
+std::string words_for(const Call& call) {
+  return cat("call", words_for(call.push).substr(std::string_view("push").size()),
+             flag(call.timeout.has_value(), "-t " + format_duration(call.timeout.value_or(0s))));
 }
 
 std::string words_for(const Edit& edit) {

@@ -23,6 +23,7 @@ struct Watch {
   bool retries_last = false;
   Duration longest_job = 1ms;
   bool has_failing_jobs = false;
+  bool replies = false;
 
   [[nodiscard]] bool names(QueueId queue) const {
     return std::ranges::find(queues, queue) != queues.end();
@@ -35,6 +36,11 @@ struct Push {
   QueueId queue = 0;
   queue::PushRules rules{};
   std::vector<Task> tasks{};
+};
+
+struct Call {
+  Push push;
+  std::optional<Duration> timeout{};
 };
 
 // `tq requeue` if it has a target, and otherwise `tq purge`.
@@ -63,7 +69,7 @@ struct Stats {
   QueueId queue = 0;
 };
 
-using Purpose = std::variant<Watch, Push, Edit, Pause, Peek, Stats>;
+using Purpose = std::variant<Watch, Push, Call, Edit, Pause, Peek, Stats>;
 
 enum class LinkFault { lost_request, lost_reply, late_request, late_reply };
 
@@ -74,6 +80,11 @@ struct Actor : Process {
   template <typename T>
   [[nodiscard]] const T* as() const {
     return std::get_if<T>(&purpose);
+  }
+
+  // What a push or a call adds.
+  [[nodiscard]] const Push* pushes() const {
+    return as<Call>() != nullptr ? &as<Call>()->push : as<Push>();
   }
 
   int id;

@@ -1,6 +1,7 @@
 // An invariant of docs/promise.md. It is told what happens, and changes nothing.
 #pragma once
 
+#include "calls/roster.h"
 #include "queue/counts.h"
 #include "simulation/actor.h"
 
@@ -23,6 +24,11 @@ struct Run {
   QueueId queue;
   claims::BatchPtr batch;
   std::vector<Task> tasks{};
+
+  // No two attempts at a task have the same output.
+  [[nodiscard]] std::string output(std::size_t index) const {
+    return cat(index, "\n", batch->hold);
+  }
 };
 
 // What a command would print at its end. A killed one prints nothing.
@@ -31,6 +37,7 @@ struct Report {
   bool found_nothing = false;  // A consumer has left because its queues were empty.
   queue::PushCounts pushed{};
   std::size_t edited = 0;
+  std::size_t given = 0;  // How many of its tasks a call has read.
   std::vector<Task> peeked{};
   queue::Counts counts{};
 };
@@ -47,6 +54,8 @@ class Check {
   virtual void on_step(const Step& /*step*/) {}
   virtual void on_start(const Run& /*run*/) {}
   virtual void on_end(const Run& /*run*/, const claims::Settlement& /*settlement*/) {}
+  virtual void on_sent(const Run& /*run*/, std::size_t /*index*/) {}
+  virtual void on_result(const Actor& /*caller*/, const calls::Result& /*result*/) {}
   virtual void on_report(const Actor& /*actor*/, const Report& /*report*/) {}
 
   // The clock has moved, and nothing else has changed since the last event.
@@ -77,9 +86,10 @@ std::unique_ptr<Check> check_promptness(World& world);
 std::unique_ptr<Check> check_uniqueness(World& world);
 std::unique_ptr<Check> check_counts(World& world);
 std::unique_ptr<Check> check_isolation(World& world);
+std::unique_ptr<Check> check_answers(World& world);
 
 inline constexpr std::array all_checks{check_conservation, check_order,      check_shares,
                                        check_promptness,   check_uniqueness, check_counts,
-                                       check_isolation};
+                                       check_isolation,    check_answers};
 
 }  // namespace tq::simulation

@@ -1,4 +1,5 @@
 // Drives the real source in the order that consumer/loop.cpp does, with jobs that only take time.
+#include "calls/upload.h"
 #include "simulation/programs.h"
 
 namespace tq::simulation {
@@ -48,6 +49,14 @@ class Consumer {
     bool is_interrupted = false;
   };
 
+  // A batch that has ended, and whose outputs are on their way to its callers.
+  struct Delivery {
+    Run run;
+    claims::Settlement settlement;
+    calls::Outputs outputs{};
+    std::optional<calls::Upload> upload{};
+  };
+
   [[nodiscard]] claims::Demand demand() const {
     if (!actor_.is_serving || actor_.is_signalled) return {};
     return {.batches = watch_.jobs - jobs_.size(),
@@ -75,6 +84,7 @@ class Consumer {
       if (has_ended) settle(job);
       return has_ended;
     });
+    deliveries_.remove_if([&](Delivery& delivery) { return deliver(delivery); });
     note_jobs();
   }
 
@@ -96,7 +106,28 @@ class Consumer {
     world_.trace("#", actor_.id, " ends the batch of ", job.run.tasks.front(), ": ",
                  settlement.handled, " handled, ", settlement.failures.size(), " failed");
     world_.tell(&Check::on_end, job.run, settlement);
-    source_.settle(std::move(settlement));
+    if (!watch_.replies || batch.tickets.empty()) {
+      source_.settle(std::move(settlement));
+      return;
+    }
+    Delivery& delivery = deliveries_.emplace_back(Delivery{job.run, std::move(settlement)});
+    for (std::size_t i = 0; i < delivery.settlement.handled; ++i) {
+      delivery.outputs.bytes.append(job.run.output(i));
+      delivery.outputs.end(i);
+    }
+    delivery.upload.emplace(client_, delivery.settlement, delivery.outputs, outage_at_);
+  }
+
+  bool deliver(Delivery& delivery) {
+    delivery.upload->advance();
+    if (now() >= grace_ends_) delivery.upload->abandon();
+    if (!delivery.upload->is_over()) return false;
+    for (std::size_t i = 0; i < delivery.settlement.receipts.size(); ++i) {
+      if (delivery.settlement.receipts[i].fate != queue::Fate::sent) continue;
+      world_.tell(&Check::on_sent, delivery.run, delivery.run.batch->tickets[i].index);
+    }
+    source_.settle(std::move(delivery.settlement));
+    return true;
   }
 
   void start_batches() {
@@ -126,15 +157,15 @@ class Consumer {
   bool is_over() {
     const claims::Status status = source_.status();
     if (leaves_by_ != never) return status.is_closed || now() >= leaves_by_;
+    const bool is_idle = jobs_.empty() && deliveries_.empty();
     const bool has_run_out =
-        jobs_.empty() &&
-        (watch_.terms.drains ? status.is_drained : !watch_.stays() && status.is_empty);
+        is_idle && (watch_.terms.drains ? status.is_drained : !watch_.stays() && status.is_empty);
     if (actor_.is_serving && (actor_.is_signalled || status.has_no_queue_left || has_run_out)) {
       report_.found_nothing = has_run_out && !actor_.is_signalled && !status.error;
       actor_.is_serving = false;
       grace_ends_ = now() + grace;
     }
-    if (!actor_.is_serving && jobs_.empty()) {
+    if (!actor_.is_serving && is_idle) {
       source_.close();
       leaves_by_ = now() + time_to_leave;
       wait_.skip();
@@ -147,6 +178,10 @@ class Consumer {
       throw std::runtime_error("its loop spins");
     }
     for (const Job& job : jobs_) wait_.until(std::min(job.ends, grace_ends_));
+    for (const Delivery& delivery : deliveries_) {
+      delivery.upload->wait_on(wait_);
+      wait_.until(grace_ends_);
+    }
     wait_.until(leaves_by_);
     client_.wait_on(wait_);
     client_.never_block();
@@ -162,6 +197,8 @@ class Consumer {
   claims::LeasedSource source_;
   os::Wait wait_;
   std::list<Job> jobs_;
+  std::list<Delivery> deliveries_;
+  std::optional<Time> outage_at_;
   Time grace_ends_ = never;
   Time leaves_by_ = never;
   std::size_t turns_ = 0;

@@ -96,12 +96,13 @@ void inject_fault(World& world, Network& network) {
 
 void threaten(World& world, Actor& actor) {
   const Scenario& scenario = world.scenario;
-  const bool is_edit = actor.as<Edit>() != nullptr;
-  const Duration delay =
-      world.dice.up_to(world.dice.one_of(scenario.distances) * (is_edit ? 8 : 2));
-  if (is_edit && scenario.has(Feature::signals) && world.dice.one_in(3)) {
+  const bool is_call = actor.as<Call>() != nullptr;
+  const bool lasts = is_call || actor.as<Edit>() != nullptr;
+  Duration delay = world.dice.up_to(world.dice.one_of(scenario.distances) * (lasts ? 8 : 2));
+  if (is_call && world.dice.one_in(2)) delay += world.dice.up_to(scenario.longest_job);
+  if (lasts && scenario.has(Feature::signals) && world.dice.one_in(3)) {
     world.scheduler.after(delay, [&] { send_signal(world, actor); });
-  } else if (!scenario.mishaps.empty() && world.dice.one_in(is_edit ? 3 : 20)) {
+  } else if (!scenario.mishaps.empty() && world.dice.one_in(lasts ? 3 : 20)) {
     const Mishap kind = world.dice.one_of(scenario.mishaps);
     world.scheduler.after(delay, [&world, &actor, kind] { strike_actor(world, actor, kind); });
   }

@@ -30,6 +30,7 @@ void Ledger::note(const Step& step, Time now) {
     if (cancels && copy.place == Place::held && edit->chooses(copy)) {
       tasks_[copy.task].may_be_cancelled = holds_.at(copy.hold).may_be_cancelled = true;
       holds_.at(copy.hold).cancelled_by = now;
+      if (!edit->target) holds_.at(copy.hold).may_be_purged = true;
     }
   }
 }

@@ -33,6 +33,7 @@ class Ledger {
     bool has_retry = false;
     Time cancelled_by{};  // The last step of a command that may have cancelled it.
     bool may_be_cancelled = false;
+    bool may_be_purged = false;
   };
 
   struct TaskFacts {

@@ -185,8 +185,11 @@ void Network::serve_blocked() {
     const Request& request = socket->requests.front();
     const queue::Queues& queues = world_.scenario.queues;
     const auto queue = std::ranges::find(queues, request.words[1], &queue::Queue::name);
-    if (world_.snapshot().queues.at(static_cast<QueueId>(queue - queues.begin())).listed == 0)
-      continue;
+    const bool is_empty =
+        queue == queues.end()
+            ? world_.store.call({"EXISTS", request.words[1]}).integer == 0
+            : world_.snapshot().queues.at(static_cast<QueueId>(queue - queues.begin())).listed == 0;
+    if (is_empty) continue;
     blocked_.remove(socket);
     socket->is_blocked = false;
     if (const auto reply = move_or_block(socket, request)) {

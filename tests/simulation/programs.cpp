@@ -1,5 +1,6 @@
 #include "simulation/programs.h"
 
+#include "calls/caller.h"
 #include "queue/edit.h"
 #include "queue/peek.h"
 #include "simulation/network.h"
@@ -67,6 +68,39 @@ void perform(const Context& context, const Push& push) {
     throw;
   }
   context.report.pushed = producer.counts();
+}
+
+void perform(const Context& context, const Call& call) {
+  World& world = context.world;
+  const Time deadline = call.timeout ? now() + *call.timeout : never;
+  context.client.discover_nodes();
+  calls::Caller caller(context.client, world.scenario.queues[call.push.queue], call.push.rules.end);
+  auto next = call.push.tasks.begin();
+  for (os::Wait wait; true; wait.block()) {
+    context.client.advance(wait);
+    for (const std::string& message : caller.receive()) {
+      world.trace("#", context.actor.id, " says: ", message);
+    }
+    // The input comes in pieces, so that a call takes several pushes.
+    while (caller.wants_tasks() && next != call.push.tasks.end()) {
+      caller.add(text_of(*next++));
+      if (world.dice.one_in(4)) break;
+    }
+    if (next == call.push.tasks.end()) caller.end_input();
+    if (caller.wants_tasks()) wait.until(now() + world.dice.up_to(5ms));
+    if (context.actor.is_signalled || now() >= deadline) {
+      caller.stop();
+    } else {
+      wait.until(deadline);
+    }
+    while (const auto result = caller.take()) world.tell(&Check::on_result, context.actor, *result);
+    if (caller.is_over()) break;
+    caller.send(wait);
+    context.client.wait_on(wait);
+    context.client.never_block();
+  }
+  context.report.given = static_cast<std::size_t>(next - call.push.tasks.begin());
+  if (caller.error()) throw Error(*caller.error());
 }
 
 void perform(const Context& context, const Edit& edit) {

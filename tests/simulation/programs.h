@@ -16,6 +16,7 @@ struct Context {
 
 void perform(const Context& context, const Watch& watch);
 void perform(const Context& context, const Push& push);
+void perform(const Context& context, const Call& call);
 void perform(const Context& context, const Edit& edit);
 void perform(const Context& context, const Pause& pause);
 void perform(const Context& context, const Peek& peek);

@@ -7,6 +7,7 @@ using queue::End;
 using queue::State;
 
 constexpr Task unique_tasks_in_queue = 3;
+constexpr Task shared_tasks_in_queue = 2;
 
 Rewrite limit(std::string_view name, std::size_t value) {
   return {cat("local ", name, "=\\d+\n"), cat("local ", name, "=", value, "\n")};
@@ -82,6 +83,7 @@ Watch Scenario::choose_watch(Dice& dice) const {
   watch.longest_job = longest_job;
   watch.has_failing_jobs = has(Feature::failing_jobs);
   watch.retries = dice.below(4);
+  watch.replies = has(Feature::calls) && !dice.one_in(4);
   watch.retries_last = has(Feature::retries_last) && dice.one_in(2);
   if (has(Feature::batches) && !dice.one_in(3)) watch.batch = 2 + dice.below(9);
   if (has(Feature::rate)) watch.terms.interval = interval;
@@ -91,7 +93,7 @@ Watch Scenario::choose_watch(Dice& dice) const {
     watch.terms = {.lease = lease};
     watch.jobs = 1;
     watch.prefetch = dice.below(3) * watch.batch;
-    watch.has_failing_jobs = watch.retries_last = false;
+    watch.has_failing_jobs = watch.retries_last = watch.replies = false;
   }
   return watch;
 }
@@ -115,6 +117,21 @@ Push Scenario::choose_push(Dice& dice, Task& next_task) const {
                         : next_task++;
   }
   return push;
+}
+
+Purpose Scenario::choose_call(Dice& dice, Task& next_task) const {
+  Push push{.queue = dice.below(queues.size())};
+  if (has(Feature::front) && dice.one_in(3)) push.rules.end = End::front;
+  push.tasks.resize(1 + dice.below(dice.one_in(4) ? 12 : 2));
+  for (Task& task : push.tasks) {
+    task = dice.one_in(2) ? next_task++
+                          : first_shared_task + push.queue * shared_tasks_in_queue +
+                                dice.below(shared_tasks_in_queue);
+  }
+  if (dice.one_in(4)) return push;
+  Call call{push};
+  if (dice.one_in(3)) call.timeout = dice.up_to(dice.one_of<Duration>({20ms, 500ms, 10s}));
+  return call;
 }
 
 Purpose Scenario::choose_operation(Dice& dice) const {

@@ -30,6 +30,7 @@ enum class Feature {
   requeue,
   cancel,
   pause,
+  calls,
   backlog,  // The queues start with many tasks.
 
   count,
@@ -66,6 +67,7 @@ struct Scenario {
   // These choose a command line. A push's tasks are numbered from `next_task`.
   Watch choose_watch(Dice& dice) const;
   Push choose_push(Dice& dice, Task& next_task) const;
+  Purpose choose_call(Dice& dice, Task& next_task) const;  // It may be a push of a shared task.
   Purpose choose_operation(Dice& dice) const;
 
   Topology topology;

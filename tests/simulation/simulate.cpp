@@ -74,7 +74,9 @@ class Simulation {
     });
     repeat(scenario.pace, [&] {
       if (count_unfinished() > most_tasks) return;
-      threaten(world_, launch(world_, scenario.choose_push(dice, next_task_)));
+      const bool calls = scenario.has(Feature::calls) && !dice.one_in(3);
+      threaten(world_, launch(world_, calls ? scenario.choose_call(dice, next_task_)
+                                            : scenario.choose_push(dice, next_task_)));
     });
     repeat(4 * scenario.pace,
            [&] { threaten(world_, launch(world_, scenario.choose_operation(dice))); });

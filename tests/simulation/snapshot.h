@@ -14,11 +14,13 @@ namespace tq::simulation {
 
 using QueueId = std::size_t;
 
-// A plain task is pushed once, so its number identifies it. The few lowest numbers are pushed again
-// and again, and only with --unique.
+// A plain task is pushed once, so its number identifies it. The lower numbers are pushed again and
+// again: the lowest only with --unique, and the shared ones by calls and by ordinary pushes.
 using Task = std::size_t;
 inline constexpr Task first_plain_task = 100;
 inline bool is_plain(Task task) { return task >= first_plain_task; }
+inline constexpr Task first_shared_task = 74;
+inline bool is_unique(Task task) { return task < first_shared_task; }
 
 // A task's bytes are its number, a letter for --match to choose by, and padding of uneven length.
 std::string text_of(Task task);

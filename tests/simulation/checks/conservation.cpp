@@ -109,14 +109,18 @@ class Conservation final : public Check {
     // The copy that a requeue has delivered may be done before it lets go of its own.
     const bool is_delivered = copy.place == Place::carried && requeued_by_.contains(move.task) &&
                               requeued_by_.at(move.task) == &step.actor;
-    if (!is_purged && !is_over && !is_delivered && step.after.copies_of(move.task).empty()) {
+    const Call* call = step.actor.as<Call>();
+    const bool is_withdrawn =
+        call != nullptr && copy.is_in_line() && std::ranges::count(call->push.tasks, move.task) > 0;
+    if (!is_purged && !is_withdrawn && !is_over && !is_delivered &&
+        step.after.copies_of(move.task).empty()) {
       fail("task ", move.task, " was lost from ", describe(&copy), " by ", describe(step.actor));
     }
   }
 
   void check_arrival(const Step& step, const Move& move) {
     const Copy& copy = *move.to;
-    const Push* push = step.actor.as<Push>();
+    const Push* push = step.actor.pushes();
     const Edit* edit = step.actor.as<Edit>();
     const bool is_requeued = edit != nullptr && edit->target == copy.queue &&
                              edit->selection.chooses(text_of(move.task));

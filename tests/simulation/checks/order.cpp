@@ -116,7 +116,7 @@ class Order final : public Check {
 
   static End end_for(const Step& step, const Move& move) {
     if (move.leaves(Place::carried)) return End::front;
-    if (const Push* push = step.actor.as<Push>(); push != nullptr && move.from == nullptr)
+    if (const Push* push = step.actor.pushes(); push != nullptr && move.from == nullptr)
       return push->rules.end;
     if (move.leaves(Place::retry) && step.actor.as<Edit>() == nullptr) return End::front;
     const Edit* edit = step.actor.as<Edit>();
@@ -127,7 +127,7 @@ class Order final : public Check {
     // A push's tasks are numbered in the order of its input.
     std::ranges::sort(joined, {}, [&](const Move& move) {
       if (move.from == nullptr) {
-        return std::pair(Time{}, step.actor.as<Push>() != nullptr ? move.task : move.to->position);
+        return std::pair(Time{}, step.actor.pushes() != nullptr ? move.task : move.to->position);
       }
       return std::pair(move.from->due,
                        move.leaves(Place::delayed) ? move.task : move.from->position);
@@ -147,6 +147,8 @@ class Order final : public Check {
         move.to->due < world().now() + *push->rules.delay) {
       fail("task ", move.task, " is due before its delay is over");
     }
+    // The moves of identical tasks cannot be told apart.
+    if (step.before.copies_of(move.task).size() > 1 && !is_unique(move.task)) return;
     if ((move.leaves(Place::delayed) || move.leaves(Place::retry)) && move.to != nullptr &&
         move.from->due > world().now() && step.actor.as<Watch>() != nullptr) {
       fail("task ", move.task, " left ", describe(move.from), " before it was due");

@@ -10,7 +10,7 @@ class Uniqueness final : public Check {
 
   void on_step(const Step& step) override {
     for (const Move& move : step.moves) {
-      if (is_plain(move.task)) continue;
+      if (!is_unique(move.task)) continue;
       Twins& twins = twins_[move.task];
       note_interference(step, move, twins);
       if (step.after.copies_of(move.task).empty()) {
@@ -24,7 +24,7 @@ class Uniqueness final : public Check {
 
   void on_start(const Run& run) override {
     for (const Task task : run.tasks) {
-      if (!is_plain(task)) twins_[task].answered_at = world().now();
+      if (is_unique(task)) twins_[task].answered_at = world().now();
     }
   }
 
