@@ -12,7 +12,7 @@ namespace {
 using redis::Command;
 namespace scripts = queue::scripts;
 
-// No more tasks are read while this many wait for their results to be taken.
+// No more tasks are read or pushed while this many wait for their results to be taken.
 constexpr std::uint64_t most_open_tasks = 100'000;
 
 // A request of this size holds up the server for about 20 ms.
@@ -42,7 +42,11 @@ bool Caller::wants_tasks() const {
 }
 
 bool Caller::may_push() const {
-  return pushed_ < roster_.end() && (has_all_tasks_ || end_ == queue::End::back);
+  if (pushed_ == roster_.end()) return false;
+  if (end_ == queue::End::front) return has_all_tasks_;
+  // One read of the input can bring thousands more than were wanted.
+  return std::min<std::uint64_t>(roster_.end(), pushed_ + most_pushed_at_once) <=
+         roster_.first() + most_open_tasks;
 }
 
 void Caller::stop() {
