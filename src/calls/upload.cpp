@@ -50,8 +50,9 @@ void Upload::abandon() {
     queue::Receipt& receipt = receipts_[ticket];
     if (receipt.fate == Fate::sent && receipt.size > 0) receipt.fate = Fate::refused;
   };
-  for (const Entry& entry : std::exchange(entries_, {}))
+  for (const Entry& entry : std::exchange(entries_, {})) {
     std::ranges::for_each(entry.tickets, refuse);
+  }
   while (next_ < tickets_.size()) refuse(next_++);
 }
 

@@ -93,7 +93,7 @@ class Watch final : public Action {
     grammar.heading("Output and records");
     grammar.flag("--group", groups_, "Keep each task's whole output together");
     grammar.flag("--tag", tags_, "Start each line of output with the task");
-    grammar.flag("--reply", replies_, "Send a task's stdout to the tq call that waits for it");
+    grammar.flag("--reply", replies_, "Send a task's stdout to its waiting tq call");
     grammar.text("--log", "FILE", options_.journal.log_path,
                  "Append a line of JSON for each attempt");
     grammar.flag("--progress", shows_progress_, "Keep a progress line on the terminal");
