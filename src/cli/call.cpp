@@ -115,6 +115,8 @@ class Loop {
     if (why_stopped_ && exit == Exit::no_outcome && !caller_.error()) {
       console_.say(cat(*why_stopped_, has_input_left ? " before the end of the input" : "", "; ",
                        report_.summary()));
+    } else if (signal_ && caller_.error()) {
+      console_.say(cat(caller_.error()->what(), "; ", report_.summary()));
     } else {
       report_.say_gone();
     }
