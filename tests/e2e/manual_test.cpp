@@ -26,6 +26,7 @@ TEST_F(Manual, TheReadmeWorksAsTyped) {
     EXPECT_TRUE(contains(printed, part)) << printed;
   }
   prints("counts files; ls out; wc -l <run.jsonl", "1 0 0 0\na list.sorted\n1\n");
+  EXPECT_EQ(file("reports.txt"), "report on sales\nreport on stock\n");
   EXPECT_EQ(run_blocks("README.md", "crontab", R"( | sed -nE 's/^(\S+ +){5}//p')"),
             "sales\nstock\n");
 }
@@ -34,7 +35,8 @@ TEST_F(Manual, TheManPageIsCleanAndItsExamplesWork) {
   prints("mandoc -Tlint -Wwarning $SOURCE/man/tq.1", "");
   out(R"(sed -n '/^.Sh EXAMPLES/,/^.Sh SEE/{/^.Bd/,/^.Ed/{/^\./!p}}' $SOURCE/man/tq.1 |
          sed "s/\\\\-/-/g; s/\\\\e/\\\\/; s/\\\\(aq/'/g" | tee examples | bash -e)");
-  prints("wc -l <sent; grep -c ^tq examples", "4\n7\n");
+  prints("wc -l <sent; grep -c ^tq examples", "4\n9\n");
+  out("cmp sorted.txt subscribers.txt");
 }
 
 TEST_F(Manual, TheRecipesWork) {
@@ -44,6 +46,7 @@ TEST_F(Manual, TheRecipesWork) {
   for (const char* part :
        {"Dear Ada Lovelace <ada@example.com>\n", "Dear Hopper, Grace <grace@example.com>, 007\n",
         "mailing user3@", "sending to grace@example.com\n", "mail needs a look\n",
+        "shard 19 passed\nshard 20 passed\n", "200 OK\nContent-Type: text/plain\n\nHello, Ada\n",
         "2\texit status 1\\nconnection timed out\n"}) {
     EXPECT_TRUE(contains(printed, part)) << part << " is not in " << printed;
   }
@@ -59,7 +62,7 @@ TEST_F(Manual, TheRecipesWork) {
 }
 
 TEST_F(Manual, TheDocumentedAclsSuffice) {
-  out("grep '^ACL SETUSER' $SOURCE/docs/deployment.md | redis | grep -c OK | grep 3");
+  out("grep '^ACL SETUSER' $SOURCE/docs/deployment.md | redis | grep -c OK | grep 4");
   for (const char* user : {"producer", "consumer", "monitor"}) {
     set(user, cat("-u redis://", user, ":PASSWORD@", server_.port().address()));
   }
