@@ -10,10 +10,12 @@ void track(Time& since, bool holds, Time now) { since = holds ? std::min(since, 
 
 void Ledger::note(const Step& step, Time now) {
   for (const Move& move : step.moves) note_move(step, move, now);
+  // If this step renews a lease that has just run out, neither snapshot shows it as expired.
+  const bool has_lease_changed =
+      step.before.next_expiry <= now || step.after.expired_holds != step.before.expired_holds;
   for (QueueId id = 0; id < queues_.size(); ++id) {
     note_queue(id, step.after.queues[id], now);
-    if (step.after.queues[id].is_paused != step.before.queues[id].is_paused ||
-        step.after.expired_holds != step.before.expired_holds) {
+    if (step.after.queues[id].is_paused != step.before.queues[id].is_paused || has_lease_changed) {
       queues_[id].changed_at = now;
     }
   }

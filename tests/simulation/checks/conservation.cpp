@@ -151,7 +151,11 @@ class Conservation final : public Check {
     const Ledger& ledger = world().ledger;
     for (const Attempt& earlier : attempts_[task]) {
       if (earlier.result != Result::running && earlier.result != Result::done) continue;
-      if (may_have_lost(earlier.hold, earlier.queue) ||
+      // A consumer may start a task that it claimed before a fault, and lost during it.
+      const bool starts_late =
+          ledger.hold(run.batch->hold).made_at <= ledger.hold(earlier.hold).made_at &&
+          may_have_lost(run.batch->hold, run.queue);
+      if (starts_late || may_have_lost(earlier.hold, earlier.queue) ||
           ledger.hold(earlier.hold).may_be_cancelled || may_be_copied(task) ||
           ledger.task(task).may_be_doubled) {
         continue;
