@@ -64,8 +64,9 @@ class Consumer {
   void take_in_events() {
     client_.advance(wait_);
     const claims::Events events = source_.receive();
-    for (const std::string& message : events.messages)
+    for (const std::string& message : events.messages) {
       world_.trace("#", actor_.id, " says: ", message);
+    }
     for (Job& job : jobs_) {
       const bool is_revoked = std::ranges::count(events.revoked, job.run.batch->hold) > 0;
       job.is_interrupted = is_revoked || (now() >= grace_ends_ && now() < job.ends);
@@ -106,15 +107,17 @@ class Consumer {
       Run run{&actor_, watch_.queues.at(static_cast<std::size_t>(batch->queue - queues_.data())),
               batch};
       std::string names;
-      for (const std::string_view text : batch->tasks)
+      for (const std::string_view text : batch->tasks) {
         names += cat(" ", run.tasks.emplace_back(task_in(text)));
+      }
       jobs_.push_back({run, now() + world_.dice.up_to(watch_.longest_job)});
       actor_.idle_since = never;
       note_jobs();
       world_.trace("#", actor_.id, " starts", names, " of q", run.queue);
       world_.tell(&Check::on_start, run);
-      if (std::ranges::any_of(run.tasks, [&](Task task) { return is_deadly(task); }))
+      if (std::ranges::any_of(run.tasks, [&](Task task) { return is_deadly(task); })) {
         kill(world_, actor_);
+      }
     }
   }
 

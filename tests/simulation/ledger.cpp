@@ -19,12 +19,14 @@ void Ledger::note(const Step& step, Time now) {
       queues_[id].changed_at = now;
     }
   }
-  for (QueueFacts& facts : queues_)
+  for (QueueFacts& facts : queues_) {
     facts.had_suspect_until = std::min(facts.had_suspect_until, now);
+  }
   for (const Copy& copy : step.after.copies) {
     const bool may_be_next = copy.is_in_line() || copy.place == Place::retry;
-    if (may_be_next && task(copy.task).recoveries >= 2)
+    if (may_be_next && task(copy.task).recoveries >= 2) {
       queues_[copy.queue].had_suspect_until = never;
+    }
   }
   const Edit* edit = step.actor.as<Edit>();
   const bool cancels = edit != nullptr && edit->selection.state == queue::State::running;

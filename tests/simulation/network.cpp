@@ -100,8 +100,9 @@ bool Network::is_readable(int fd) const {
 
 void Network::shutdown(int fd) {
   const SocketPtr socket = sockets_.at(fd);
-  if (!std::exchange(socket->has_shut_down, true))
+  if (!std::exchange(socket->has_shut_down, true)) {
     to_node(socket, [this, socket] { drop(socket); });
+  }
 }
 
 void Network::close(int fd) {
@@ -185,8 +186,9 @@ void Network::serve_blocked() {
     const Request& request = socket->requests.front();
     const queue::Queues& queues = world_.scenario.queues;
     const auto queue = std::ranges::find(queues, request.words[1], &queue::Queue::name);
-    if (world_.snapshot().queues.at(static_cast<QueueId>(queue - queues.begin())).listed == 0)
+    if (world_.snapshot().queues.at(static_cast<QueueId>(queue - queues.begin())).listed == 0) {
       continue;
+    }
     blocked_.remove(socket);
     socket->is_blocked = false;
     if (const auto reply = move_or_block(socket, request)) {
@@ -231,8 +233,9 @@ std::optional<std::string> Network::move_or_block(const SocketPtr& socket, const
   const std::chrono::duration<double> timeout(std::stod(words[5]));
   world_.scheduler.after(std::chrono::ceil<Duration>(timeout),
                          [this, socket, blocking = ++socket->blockings] {
-                           if (blocking != socket->blockings || blocked_.remove(socket) == 0)
+                           if (blocking != socket->blockings || blocked_.remove(socket) == 0) {
                              return;
+                           }
                            socket->is_blocked = false;
                            socket->requests.pop_front();
                            to_actor(socket, "*-1\r\n");

@@ -42,8 +42,9 @@ Actor& launch(World& world, Purpose purpose) {
     try {
       live(world, actor);
     } catch (const std::exception& error) {
-      if (!actor.is_killed())
+      if (!actor.is_killed()) {
         world.fail("no crash", cat(describe(actor), " threw: ", error.what()));
+      }
     }
   });
   return actor;

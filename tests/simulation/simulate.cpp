@@ -104,8 +104,9 @@ class Simulation {
     Watch watch{.queues = std::vector<QueueId>(world_.scenario.queues.size()), .jobs = 8};
     std::iota(watch.queues.begin(), watch.queues.end(), 0);
     watch.terms = {claims::LeaseTerms::Role::consumer, queue::Use::run, world_.scenario.lease};
-    if (last_consumer_ == nullptr || !last_consumer_->is_alive())
+    if (last_consumer_ == nullptr || !last_consumer_->is_alive()) {
       last_consumer_ = &launch(world_, watch);
+    }
     for (const QueueId id : watch.queues) {
       if (world_.snapshot().queues[id].is_paused) launch(world_, Pause{id, false});
     }

@@ -8,8 +8,9 @@ namespace {
 // NOLINTNEXTLINE(misc-no-recursion): a reply is a tree.
 std::string show(const redis::Value& value) {
   if (value.kind == redis::Value::Kind::integer) return cat(value.integer);
-  if (value.kind != redis::Value::Kind::array)
+  if (value.kind != redis::Value::Kind::array) {
     return value.is_nil() ? "nil" : cat("'", value.text, "'");
+  }
   std::string text = "[";
   for (const redis::Value& item : value.items) text += cat(text.size() > 1 ? " " : "", show(item));
   return text + "]";
@@ -79,14 +80,16 @@ void World::add_to_trace(const std::string& line) {
   if (violation_) return;
   const auto time = static_cast<std::size_t>((now() - dawn).count());
   digest_ = 31 * (digest_ + time) + std::hash<std::string>{}(line);
-  if (prints_trace_)
+  if (prints_trace_) {
     std::cout << std::to_string(static_cast<double>(time) / 1e6) << ' ' << line << '\n';
+  }
 }
 
 void World::fail(std::string_view check, const std::string& text) {
   trace("VIOLATION of ", check, ": ", text);
-  if (!violation_)
+  if (!violation_) {
     violation_ = {cat(check), cat("after ", format_seconds(now() - dawn), " s, ", text)};
+  }
 }
 
 void Check::report(const std::string& text) const { world_.fail(name_, text); }

@@ -39,8 +39,9 @@ class Planner : public testing::Test {
 
   std::size_t starts(std::size_t jobs) {
     std::size_t started = 0;
-    while (started < jobs && start_next(state_, {.batches = jobs - started}, topology_, Time{}))
+    while (started < jobs && start_next(state_, {.batches = jobs - started}, topology_, Time{})) {
       ++started;
+    }
     return started;
   }
 

@@ -12,8 +12,9 @@ class Conservation final : public Check {
   explicit Conservation(World& world) : Check(world, "conservation") {}
 
   void on_step(const Step& step) override {
-    for (const std::string& hold : step.after.unleased_holds)
+    for (const std::string& hold : step.after.unleased_holds) {
       fail("the hold ", hold, " has no lease");
+    }
     for (const Move& move : step.moves) {
       if (move.leaves(Place::held)) check_release(step, move);
       if (!is_plain(move.task)) continue;
@@ -58,8 +59,9 @@ class Conservation final : public Check {
 
   void on_finish() override {
     for (const Copy& copy : world().snapshot().copies) {
-      if (copy.place != Place::failed)
+      if (copy.place != Place::failed) {
         fail("task ", copy.task, " is stranded in ", describe(&copy));
+      }
     }
   }
 

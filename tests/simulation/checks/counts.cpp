@@ -94,8 +94,9 @@ class Counts final : public Check {
     const Edit* edit = step.actor.as<Edit>();
     const bool is_requeued = edit != nullptr && edit->target && is_work_of(step.actor, move);
     if (is_requeued || move.enters(Place::carried)) failures_[move.task] = 0;
-    if (move.enters(Place::held))
+    if (move.enters(Place::held)) {
       failures_at_claim_[{move.to->hold, move.task}] = failures_[move.task];
+    }
   }
 
   void check_length(const Step& step, const Copy& pushed) const {
@@ -114,17 +115,20 @@ class Counts final : public Check {
   void check_push(const Actor& actor, const Push& push, const Report& report) {
     const queue::PushCounts& said = report.pushed;
     const std::uint64_t pushed = changed_by_[&actor];
-    if (report.is_complete)
+    if (report.is_complete) {
       expect(actor, "pushed and skipped", said.pushed + said.skipped, push.tasks.size());
+    }
     // A script that meets a damaged key may fail after it has pushed.
     if (world().ledger.calm_from(is_damage) > actor.born && !report.is_complete) return;
-    if (pushed < said.pushed || pushed > said.pushed + said.unknown)
+    if (pushed < said.pushed || pushed > said.pushed + said.unknown) {
       expect(actor, "pushed", said.pushed, pushed);
+    }
   }
 
   void check_edit(const Actor& actor, const Edit& edit, const Report& report) {
-    if (report.edited > edit.selection.limit)
+    if (report.edited > edit.selection.limit) {
       expect(actor, "its count", report.edited, edit.selection.limit);
+    }
     // A purge also counts an unreadable record that it deletes.
     if (world().ledger.calm_from(is_damage) > actor.born && !edit.target &&
         report.edited == changed_by_[&actor] + 1) {

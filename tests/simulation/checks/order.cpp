@@ -87,8 +87,10 @@ class Order final : public Check {
   // A queue that the consumer may have been unable to serve counts as empty.
   [[nodiscard]] Ledger::Supply supply_for(const Actor& consumer, QueueId queue, Time since) const {
     const Ledger& ledger = world().ledger;
-    if (ledger.calm_from(consumer, queue) > since || ledger.queue(queue).had_suspect_until >= since)
+    if (ledger.calm_from(consumer, queue) > since ||
+        ledger.queue(queue).had_suspect_until >= since) {
       return {};
+    }
     return ledger.least_supply(queue, since);
   }
 
@@ -116,8 +118,9 @@ class Order final : public Check {
 
   static End end_for(const Step& step, const Move& move) {
     if (move.leaves(Place::carried)) return End::front;
-    if (const Push* push = step.actor.as<Push>(); push != nullptr && move.from == nullptr)
+    if (const Push* push = step.actor.as<Push>(); push != nullptr && move.from == nullptr) {
       return push->rules.end;
+    }
     if (move.leaves(Place::retry) && step.actor.as<Edit>() == nullptr) return End::front;
     const Edit* edit = step.actor.as<Edit>();
     return edit != nullptr && move.from == nullptr ? edit->end : End::back;
@@ -170,8 +173,9 @@ class Order final : public Check {
 
   void check_claim(const Step& step, const Move& move) {
     const QueueId queue = move.to->queue;
-    if (step.after.queues[queue].is_paused)
+    if (step.after.queues[queue].is_paused) {
       fail("task ", move.task, " was claimed from a paused queue");
+    }
     if (world().ledger.is_damaged(queue, world().now())) return;
     const bool retries_last = step.actor.as<Watch>()->retries_last;
     if (move.leaves(Place::retry)) return;

@@ -84,8 +84,9 @@ class Uniqueness final : public Check {
     }
     for (const auto* by_queue : {&to_run, &runnable}) {
       for (const auto& [queue, copies] : *by_queue) {
-        if (copies.size() > 1)
+        if (copies.size() > 1) {
           fail("task ", task, " is in ", describe(copies[0]), " and in ", describe(copies[1]));
+        }
       }
     }
   }
