@@ -17,8 +17,8 @@ class Counts final : public Check {
       note_attempts(step, move);
       if (is_work_of(step.actor, move)) ++changed_by_[&step.actor];
       if (move.from == nullptr) check_length(step, *move.to);
-      if (move.to != nullptr &&
-          (move.from == nullptr || !move.from->is_in_line() || !move.to->is_in_line())) {
+      if (move.to != nullptr && (move.from == nullptr || move.from->queue != move.to->queue ||
+                                 !move.from->is_in_line() || !move.to->is_in_line())) {
         moved_at_[move.task] = world().now();
       }
     }
