@@ -72,7 +72,8 @@ Error refusal(std::string_view reply, std::string_view key) {
       cat("the server refused", key.empty() ? "" : cat(" a request for ", quote(key)), ": ", reply);
   if (reply.starts_with("NOPERM") && contains(reply, "'eval")) {
     return {Fault::refused, Code::no_permission, said,
-            "; this needs scripts: grant +eval and +evalsha, or consume with --at-most-once"};
+            "; this needs scripts: grant +eval and +evalsha; only a consumer can do without, with "
+            "--at-most-once"};
   }
   if (contains(reply, "executing the script") || contains(reply, "ACL failure in script")) {
     return {Fault::refused, Code::no_permission, said, "; grant it in the user's ACL"};

@@ -100,8 +100,9 @@ bool Network::is_readable(int fd) const {
 
 void Network::shutdown(int fd) {
   const SocketPtr socket = sockets_.at(fd);
-  if (!std::exchange(socket->has_shut_down, true))
+  if (!std::exchange(socket->has_shut_down, true)) {
     to_node(socket, [this, socket] { drop(socket); });
+  }
 }
 
 void Network::close(int fd) {
@@ -234,8 +235,9 @@ std::optional<std::string> Network::move_or_block(const SocketPtr& socket, const
   const std::chrono::duration<double> timeout(std::stod(words[5]));
   world_.scheduler.after(std::chrono::ceil<Duration>(timeout),
                          [this, socket, blocking = ++socket->blockings] {
-                           if (blocking != socket->blockings || blocked_.remove(socket) == 0)
+                           if (blocking != socket->blockings || blocked_.remove(socket) == 0) {
                              return;
+                           }
                            socket->is_blocked = false;
                            socket->requests.pop_front();
                            to_actor(socket, "*-1\r\n");

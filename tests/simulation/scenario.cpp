@@ -123,10 +123,13 @@ Purpose Scenario::choose_call(Dice& dice, Task& next_task) const {
   Push push{.queue = dice.below(queues.size())};
   if (has(Feature::front) && dice.one_in(3)) push.rules.end = End::front;
   push.tasks.resize(1 + dice.below(dice.one_in(4) ? 12 : 2));
+  // A purge finds what is pushed to the front meanwhile by the bytes of the task that was there.
+  const bool may_share =
+      push.rules.end == End::back || !(has(Feature::purge) || has(Feature::requeue));
   for (Task& task : push.tasks) {
-    task = dice.one_in(2) ? next_task++
-                          : first_shared_task + push.queue * shared_tasks_in_queue +
-                                dice.below(shared_tasks_in_queue);
+    task = dice.one_in(2) || !may_share ? next_task++
+                                        : first_shared_task + push.queue * shared_tasks_in_queue +
+                                              dice.below(shared_tasks_in_queue);
   }
   if (dice.one_in(4)) return push;
   Call call{push};

@@ -12,8 +12,9 @@ class Conservation final : public Check {
   explicit Conservation(World& world) : Check(world, "conservation") {}
 
   void on_step(const Step& step) override {
-    for (const std::string& hold : step.after.unleased_holds)
+    for (const std::string& hold : step.after.unleased_holds) {
       fail("the hold ", hold, " has no lease");
+    }
     for (const Move& move : step.moves) {
       if (move.leaves(Place::held)) check_release(step, move);
       if (!is_plain(move.task)) continue;
@@ -58,8 +59,9 @@ class Conservation final : public Check {
 
   void on_finish() override {
     for (const Copy& copy : world().snapshot().copies) {
-      if (copy.place != Place::failed)
+      if (copy.place != Place::failed) {
         fail("task ", copy.task, " is stranded in ", describe(&copy));
+      }
     }
   }
 
@@ -155,7 +157,11 @@ class Conservation final : public Check {
     const Ledger& ledger = world().ledger;
     for (const Attempt& earlier : attempts_[task]) {
       if (earlier.result != Result::running && earlier.result != Result::done) continue;
-      if (may_have_lost(earlier.hold, earlier.queue) ||
+      // A consumer may start a task that it claimed before a fault, and lost during it.
+      const bool starts_late =
+          ledger.hold(run.batch->hold).made_at <= ledger.hold(earlier.hold).made_at &&
+          may_have_lost(run.batch->hold, run.queue);
+      if (starts_late || may_have_lost(earlier.hold, earlier.queue) ||
           ledger.hold(earlier.hold).may_be_cancelled || may_be_copied(task) ||
           ledger.task(task).may_be_doubled) {
         continue;

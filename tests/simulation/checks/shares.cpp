@@ -67,7 +67,9 @@ class Shares final : public Check {
         })) {
       return;
     }
-    const Duration slack = 2 * world().scenario.round_trip() + timer_slack;
+    // A start may be used for two round trips after its time. Its grant and its claim take two
+    // more.
+    const Duration slack = 4 * world().scenario.round_trip() + timer_slack;
     for (const QueueId queue : watch.queues) {
       Time& earliest = earliest_[queue];
       earliest = std::max(earliest, world().now()) + std::ssize(run.tasks) * watch.terms.interval;
