@@ -151,6 +151,11 @@ class TaskFinder final : public nlohmann::json_sax<nlohmann::json> {
 
 }  // namespace
 
+void append_json_text(std::string& out, std::string_view bytes) {
+  append_escaped(out += '"', is_utf8(bytes) ? std::string(bytes) : printable(bytes));
+  out += '"';
+}
+
 void append_json_field(std::string& out, std::string_view name, std::string_view bytes) {
   out += '"';
   out += name;

@@ -61,15 +61,16 @@ struct Sender {
     Command call(scripts::finish.lua, scripts::finish.parts.size() + finish.done.keys.size());
     state.queues[finish.queue].declare(scripts::finish, call);
     for (const std::string& hold : finish.done.keys) call.key(hold);
-    send(call.add(finish.done.has_batches ? 1 : 0));
+    send(call.add(finish.done.has_batches ? 1 : 0, finish.done.took.count()));
   }
 
   void operator()(const Settle& settle) {
     const Hold& hold = *settle.hold;
     std::string failures;
     for (const Failure& failure : hold.failures) {
-      failures += cat(failure.index, " ", failure.retry_in.value_or(no_retry).count(), " ",
-                      failure.reason.size(), " ", failure.reason);
+      failures +=
+          cat(failure.index, " ", failure.retry_in.value_or(no_retry).count(),
+              failure.is_postponed ? " 0 " : " 1 ", failure.reason.size(), " ", failure.reason);
     }
     const Queue& queue = state.queues[hold.queue];
     const auto answers = answers_for(hold, state.identity.name());
@@ -78,7 +79,7 @@ struct Sender {
     queue.declare(scripts::settle, call);
     call.key(hold.key);
     for (const auto& [caller, frames] : answers) queue.declare_caller(caller, call);
-    call.add(hold.handled, failures);
+    call.add(hold.handled, hold.took.count(), failures);
     for (const auto& [caller, frames] : answers) call.add(caller, frames);
     send(call);
   }
@@ -181,6 +182,7 @@ struct Receiver {
     if (!has_succeeded(queues)) return;
     const auto reports = std::make_shared<redis::Reply>(call.commands[0]->take());
     Claimed event{claim, {}, reports};
+    if (state.terms.max_running) event.free_places = (*reports)[queues.size()].count();
     std::size_t next_read = 1;
     for (std::size_t i = 0; i < queues.size(); ++i) {
       const queue::PartReply& part = event.parts.emplace_back(queue::parse_part((*reports)[i]));

@@ -18,6 +18,7 @@ void say(State& state, QueueId queue, const Parts&... parts) {
 void take_back(QueueState& queue, queue::DoneHolds& done) {
   std::ranges::move(done.keys, std::back_inserter(queue.done.keys));
   queue.done.has_batches = queue.done.has_batches || done.has_batches;
+  queue.done.took += done.took;
 }
 
 void note_claim_over(State& state, const ClaimPtr& claim) {
@@ -159,6 +160,8 @@ void apply(State& state, Claimed event, Time now) {
     has_taken = has_taken || !part.filled.empty();
   }
   note_claim_over(state, event.claim);
+  state.places.reported = event.free_places;
+  state.places.freed_before_report = claim.places_freed;
   for (std::size_t i = 0; i < event.parts.size(); ++i) {
     accept_holds(state, event, i, event.parts[i]);
   }
@@ -254,15 +257,23 @@ void apply(State& state, const Announced& event, Time now) {
   queue.announced = state.round;
 }
 
+void apply(State& state, PlaceFreed /*event*/, Time /*now*/) { ++state.places.freed; }
+
 void apply(State& state, Settlement ended, Time now) {
   const auto found = std::ranges::find_if(
       state.holds, [&](const HoldPtr& hold) { return hold->batch == ended.batch; });
   Hold& hold = **found;
   const std::size_t size = ended.batch->tasks.size();
   note_change(state);
+  ++state.places.freed;
+  Duration& time = state.of[hold.queue].uncounted_time;
+  if (ended.handled > 0) time += now - hold.started;
+  hold.took = std::chrono::floor<std::chrono::milliseconds>(time);
+  time -= hold.took;
   state.pace.are_tasks_quick = now - state.pace.last_start < state.round_trip;
   if (ended.handled == size && ended.failures.empty() && ended.batch->tickets.empty()) {
     state.of[hold.queue].done.keys.push_back(hold.key);
+    state.of[hold.queue].done.took += hold.took;
     if (size > 1) state.of[hold.queue].done.has_batches = true;
     state.holds.erase(found);
     return;

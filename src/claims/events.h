@@ -10,6 +10,7 @@ struct Claimed {
   ClaimPtr claim;
   std::vector<queue::PartReply> parts;  // A hold whose tasks could not be read has none.
   std::shared_ptr<const redis::Reply> storage;
+  std::uint64_t free_places = 0;
 };
 
 struct Finished {};
@@ -69,6 +70,9 @@ struct Announced {
   bool is_next;  // Nothing is due before that.
 };
 
+// A published message has said that a hold has ended, which frees a place under --max-running.
+struct PlaceFreed {};
+
 // The loop has no more use for the server.
 struct Closed {};
 
@@ -83,6 +87,7 @@ void apply(State& state, const Reserved& event, Time now);
 void apply(State& state, Failed event, Time now);
 void apply(State& state, Woken event, Time now);
 void apply(State& state, const Announced& event, Time now);
+void apply(State& state, PlaceFreed event, Time now);
 void apply(State& state, Settlement ended, Time now);
 void apply(State& state, Closed event, Time now);
 

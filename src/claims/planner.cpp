@@ -119,9 +119,10 @@ void look(Planning& p, bool has_idle_job) {
   }
 }
 
-void park(Planning& p, bool has_idle_job) {
-  p.plan.listens = has_idle_job && p.state.terms.role != Role::visitor;
-  for (QueueId id = 0; id < p.state.of.size() && p.plan.listens; ++id) {
+void park(Planning& p, const Sharing& sharing) {
+  const bool waits = p.state.terms.role != Role::visitor;
+  p.plan.listens = waits && (sharing.has_idle_job || sharing.lacks_place);
+  for (QueueId id = 0; id < p.state.of.size() && waits && sharing.has_idle_job; ++id) {
     const QueueState& queue = p.state.of[id];
     const Reach& reach = p.topology.queues[id];
     if (p.state.terms.role == Role::consumer && reach.is_well() && !reach.is_parked &&
@@ -146,7 +147,7 @@ Plan plan(State& state, const Demand& demand, const Topology& topology, Time now
   finish(p);
   keep_pace(p, sharing);
   look(p, sharing.has_idle_job);
-  park(p, sharing.has_idle_job);
+  park(p, sharing);
   ++state.round;
   return std::move(p.plan);
 }
@@ -155,6 +156,7 @@ BatchPtr start_next(State& state, const Demand& demand, const Topology& topology
   Hold* hold = next_claimed(state);
   if (hold == nullptr || judge(state, *hold, demand, topology) != Verdict::start) return nullptr;
   hold->stage = Stage::running;
+  hold->started = now;
   state.pace.last_start = now;
   if (!state.pace.starts.empty()) state.pace.starts.pop_front();
   return hold->batch;

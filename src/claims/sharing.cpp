@@ -42,6 +42,10 @@ Rules rules_for(const Planning& p, QueueId first) {
     });
     rules.suspects = has_suspect ? Rules::Suspects::none : Rules::Suspects::one;
   }
+  if (state.terms.max_running) {
+    rules.counted = state.queues;
+    rules.most_holds = *state.terms.max_running;
+  }
   // Whoever else was cut off by an outage gets one lease in which to renew.
   const std::optional<Time> back = p.topology.back_since;
   if (!p.topology.queues[first].is_well() || (back && p.now < *back + state.terms.lease)) {
@@ -61,6 +65,7 @@ Claim& add_claim(Planning& p, const Group& queues) {
     claim->shares.push_back({id});
     claim->parts.push_back({&p.state.queues[id]});
   }
+  claim->places_freed = p.state.places.freed;
   p.plan.requests.emplace_back(claim);
   return *p.state.claims.emplace_back(claim);
 }
@@ -84,7 +89,10 @@ class Sharer {
   Sharing run() {
     const std::size_t free = p_.demand.more_batches(batches_, tasks_);
     const std::size_t in_sight = expected_batches(servable_, free);
-    const std::size_t allowed = std::min(free, starts_due(p_) - std::min(starts_due(p_), batches_));
+    const auto places =
+        static_cast<std::size_t>(std::min<std::uint64_t>(free, state_.free_places()));
+    const std::size_t allowed =
+        std::min(places, starts_due(p_) - std::min(starts_due(p_), batches_));
     if (state_.turns.is_weighted()) {
       share_by_weight(allowed);
     } else if (in_sight > 0) {
@@ -94,8 +102,8 @@ class Sharer {
     }
     // A trial that waits for the rate must hear of any task that could spare a retry.
     const bool awaits_trial = p_.demand.retries_last && allowed < free;
-    return {batches_, in_sight - std::min(in_sight, allowed), expected_batches(servable_, 1) > 0,
-            in_sight < free || awaits_trial};
+    return {batches_, std::min(in_sight, places) - std::min(in_sight, allowed),
+            expected_batches(servable_, 1) > 0, in_sight < free || awaits_trial, places < free};
   }
 
  private:
@@ -157,9 +165,9 @@ class Sharer {
     // Queues behind those that have plenty of tasks are left out, so that naming many costs little.
     Group queues;
     std::uint64_t in_sight = 0;
-    for (auto id = group->begin(); id != group->end() && in_sight < 2 * holds; ++id) {
-      queues.push_back(*id);
-      in_sight += p_.demand.batches_for(spare_[*id]);
+    for (const QueueId id : *group) {
+      if (in_sight < 2 * holds || frees_place(id)) queues.push_back(id);
+      in_sight += p_.demand.batches_for(spare_[id]);
     }
     Claim& claim = add_claim(p_, queues);
     const std::size_t fewest = std::min(holds, most_spare_holds / queues.size());
@@ -201,7 +209,7 @@ class Sharer {
     for (const QueueId id : group) {
       const bool may_rejoin =
           state_.takeable(id) == 0 && state_.of[id].lacks_report(state_.of[id].changed);
-      if (turns[id] > 0 || may_rejoin) queues.push_back(id);
+      if (turns[id] > 0 || may_rejoin || frees_place(id)) queues.push_back(id);
       holds += turns[id];
     }
     if (queues.empty()) return;
@@ -211,6 +219,11 @@ class Sharer {
       name_holds(claim.parts[i], turns[queues[i]]);
     }
     complete(claim, holds);
+  }
+
+  // The claim must finish this queue's done holds, in order to get their places.
+  [[nodiscard]] bool frees_place(QueueId id) const {
+    return state_.terms.max_running && !state_.of[id].done.keys.empty();
   }
 
   std::uint64_t take_from_spare(QueueId id, std::size_t batches) {

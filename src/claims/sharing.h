@@ -10,6 +10,7 @@ struct Sharing {
   std::size_t unclaimed = 0;  // The free jobs that have a task in sight, but must wait for --rate.
   bool has_tasks_left = false;  // Some queue probably has more than has been asked for.
   bool has_idle_job = false;    // A free job has no task in sight.
+  bool lacks_place = false;     // A free job must wait for a place under --max-running.
 };
 
 Sharing share_out(Planning& p);

@@ -44,7 +44,8 @@ struct Failure {
   std::size_t index = 0;
   std::string reason;
   bool is_permanent = false;           // The task itself is at fault, so a retry would not help.
-  std::optional<Duration> retry_in{};  // The loop decides this.
+  std::optional<Duration> retry_in{};  // The loop decides this, unless the task is postponed.
+  bool is_postponed = false;  // The command has asked for a later run, which spends no attempt.
 };
 
 // This says how a batch ended. Each of the first `handled` tasks is done unless `failures` lists

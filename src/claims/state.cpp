@@ -13,12 +13,20 @@ State::State(const Queues& all_queues, Turns order, const LeaseTerms& lease_term
       random(seed),
       of(queues.size()) {
   for (QueueState& queue : of) queue.reported_at = now;
+  places.reported = terms.max_running.value_or(0);
 }
 
 std::uint64_t State::takeable(QueueId queue) const {
   const queue::Report& report = of[queue].report;
   if (report.state != queue::Report::State::open) return 0;
   return report.waiting + (takes_retries ? report.due_retries : 0);
+}
+
+std::uint64_t State::free_places() const {
+  if (!terms.max_running) return queue::unlimited;
+  std::uint64_t free = places.reported + places.freed - places.freed_before_report;
+  for (const ClaimPtr& claim : claims) free -= std::min<std::uint64_t>(free, claim->rules.holds);
+  return free;
 }
 
 void State::give_back(QueueId queue) {

@@ -25,8 +25,9 @@ struct LeaseTerms {
   Role role = Role::visitor;
   queue::Use use = queue::Use::pass;
   Duration lease = 15s;
-  Duration interval{};  // The time between starts under --rate, or zero.
-  bool drains = false;  // Status::is_drained is needed.
+  Duration interval{};                         // The time between starts under --rate, or zero.
+  std::optional<std::uint64_t> max_running{};  // The most holds that its queues may have in all.
+  bool drains = false;                         // Status::is_drained is needed.
 
   // The most connections that may wait for tasks. The queues that get none are polled.
   std::size_t most_parked = SIZE_MAX;
@@ -58,6 +59,8 @@ struct Hold {
   std::size_t handled = 0;
   std::vector<Failure> failures{};
   std::vector<queue::Receipt> receipts{};
+  Time started{};
+  std::chrono::milliseconds took{};
   Lease lease = Lease::kept;
   bool is_awaiting_reply = false;  // A settlement or a restoration is on its way.
   bool may_be_settled = false;     // The reply to a settlement was lost.
@@ -82,6 +85,7 @@ struct Claim {
   queue::ClaimRules rules;
   std::vector<Share> shares{};
   std::vector<queue::ClaimPart> parts{};  // One for each share.
+  std::uint64_t places_freed = 0;         // Places::freed when it was sent.
 };
 using ClaimPtr = std::shared_ptr<Claim>;
 
@@ -143,7 +147,8 @@ struct QueueState {
   // Others' holds that have shown no sign of life since the queue ran empty, with their leases.
   std::optional<std::map<std::string, std::string>> silent_holds;
 
-  queue::DoneHolds done;  // The server has yet to be told of these.
+  queue::DoneHolds done;      // The server has yet to be told of these.
+  Duration uncounted_time{};  // The server counts whole milliseconds, and this is the rest.
   bool needs_renewal = false;
 
   // These are from the latest renewal.
@@ -170,12 +175,23 @@ struct Pace {
   bool are_tasks_quick = false;
 };
 
+// What is known of the places under --max-running. The server decides, so this may be too hopeful.
+struct Places {
+  std::uint64_t reported = 0;  // How many the latest reply has found free.
+  // This counts the consumer's own holds that end, and the messages about others'.
+  std::uint64_t freed = 0;
+  std::uint64_t freed_before_report = 0;
+};
+
 struct State {
   State(const Queues& all_queues, Turns order, const LeaseTerms& lease_terms, Time now,
         std::uint32_t seed);
 
   // The tasks that the queue's latest report leaves for this consumer.
   [[nodiscard]] std::uint64_t takeable(QueueId queue) const;
+
+  // How many more holds are worth asking for under --max-running.
+  [[nodiscard]] std::uint64_t free_places() const;
 
   // Notes that the queue has news, and must be looked at.
   void wake(QueueId queue) { of[queue].changed = of[queue].woken = round; }
@@ -199,6 +215,7 @@ struct State {
   std::list<HoldPtr> holds;    // In the order in which the server made them.
   std::list<ClaimPtr> claims;  // Those that are on their way.
   Pace pace;
+  Places places;
   bool takes_retries = true;
 
   std::vector<Request> to_send;  // What replies have called for.

@@ -46,12 +46,17 @@ void Subscription::receive(State& state) {
   }
 }
 
-// The text is "due MICROSECONDS", "next MICROSECONDS" or "next". Any other calls for a look.
+// The text is "due MICROSECONDS", "next MICROSECONDS", "next" or "place". Any other calls for a
+// look.
 void Subscription::apply_message(State& state, std::string_view channel,
                                  std::string_view text) const {
   const auto queue = channels_.find(channel);
   if (queue == channels_.end()) return;
   const std::string_view word = take_until(text, ' ');
+  if (word == "place") {
+    apply(state, PlaceFreed{}, now());
+    return;
+  }
   if (word != "due" && word != "next") {
     apply(state, Woken{queue->second, false}, now());
     return;

@@ -131,7 +131,8 @@ void finish(Planning& p) {
       const auto first = done.keys.end() - std::min<std::ptrdiff_t>(std::ssize(done.keys),
                                                                     queue::most_holds_in_claim);
       ++p.state.finishes;
-      p.plan.requests.emplace_back(Finish{id, {{first, done.keys.end()}, done.has_batches}});
+      p.plan.requests.emplace_back(
+          Finish{id, {{first, done.keys.end()}, done.has_batches, std::exchange(done.took, {})}});
       done.keys.erase(first, done.keys.end());
     }
     if (done.keys.empty()) done = {};

@@ -135,31 +135,48 @@ class Purge final : public Action {
   bool yes_ = false;
 };
 
-class SetPaused final : public Action {
+void check_queues(redis::Client& client, const queue::Queues& queues) {
+  check_on_server(client, queues);
+  refuse_slips(client, queues);
+}
+
+class Pause final : public Action {
  public:
-  explicit SetPaused(bool paused) : paused_(paused) {}
+  void declare(Grammar& grammar) override {
+    grammar.duration("--for", length_, "Resume after this long, unless paused for longer", 1ms);
+  }
 
   Exit run(const Invocation& invocation) override {
     const queue::Queues queues = queues_named(invocation.operands.all());
     redis::Client client(invocation.server.settings());
-    check_on_server(client, queues);
-    refuse_slips(client, queues);
-    const std::vector<bool> were_paused = set_paused(client, queues, paused_);
-    for (std::size_t i = 0; i < queues.size(); ++i) {
-      if (!paused_ && !were_paused[i]) say(cat(queues[i].name(), " was not paused"));
-    }
+    check_queues(client, queues);
+    queue::pause(client, queues, length_);
     return Exit::done;
   }
 
  private:
-  bool paused_;
+  std::optional<Duration> length_;
+};
+
+class Resume final : public Action {
+ public:
+  Exit run(const Invocation& invocation) override {
+    const queue::Queues queues = queues_named(invocation.operands.all());
+    redis::Client client(invocation.server.settings());
+    check_queues(client, queues);
+    const std::vector<bool> were_paused = resume(client, queues);
+    for (std::size_t i = 0; i < queues.size(); ++i) {
+      if (!were_paused[i]) say(cat(queues[i].name(), " was not paused"));
+    }
+    return Exit::done;
+  }
 };
 
 }  // namespace
 
 std::unique_ptr<Action> make_requeue() { return std::make_unique<Requeue>(); }
 std::unique_ptr<Action> make_purge() { return std::make_unique<Purge>(); }
-std::unique_ptr<Action> make_pause() { return std::make_unique<SetPaused>(true); }
-std::unique_ptr<Action> make_resume() { return std::make_unique<SetPaused>(false); }
+std::unique_ptr<Action> make_pause() { return std::make_unique<Pause>(); }
+std::unique_ptr<Action> make_resume() { return std::make_unique<Resume>(); }
 
 }  // namespace tq::cli

@@ -1,6 +1,7 @@
 // tq push: reads tasks from arguments, files or stdin, and says where to resume if it stops early.
 #include <algorithm>
 
+#include "base/calendar.h"
 #include "cli/progress.h"
 #include "cli/queue_names.h"
 #include "cli/subcommand.h"
@@ -10,6 +11,18 @@
 
 namespace tq::cli {
 namespace {
+
+// Returns nothing for a time that has passed.
+std::optional<WallTime> to_future_time(std::string_view text) {
+  const std::optional<WallTime> time = parse_time(text, wall_now());
+  if (!time || *time > wall_now() + longest_duration) {
+    throw Error(Fault::usage,
+                "needs a time such as 02:00, '2027-03-01 02:00' or 2027-03-01T02:00:00Z, within "
+                "100 years, not ",
+                show_word(text));
+  }
+  return *time > wall_now() ? time : std::nullopt;
+}
 
 // Gives the input to the producer, and lets the producer send whenever the input pauses.
 void feed(redis::Client& client, queue::Producer& producer, TaskInput& input) {
@@ -52,6 +65,9 @@ class Push final : public Action {
     grammar.choice("--front", rules_.end, queue::End::front,
                    "Put them ahead of the tasks that are waiting");
     grammar.timeout("--delay", rules_.delay, "Hold them back for this long");
+    grammar.value(
+        "--at", "TIME", [this](std::string_view text) { rules_.at = to_future_time(text); },
+        "Or until 02:00, '2027-03-01 02:00' or RFC 3339");
     grammar.flag("--unique", rules_.unique, "Skip one that is waiting or delayed");
     grammar.number("--max-length", rules_.max_length, 0,
                    "Exit 5 rather than grow the queue past N");
@@ -96,7 +112,7 @@ class Push final : public Action {
  private:
   void check(const Grammar& grammar) const {
     grammar.at_most_one_of({"--null", "--json"});
-    grammar.at_most_one_of({"--front", "--delay"});
+    grammar.at_most_one_of({"--front", "--delay", "--at"});
     if (!rules_.max_length) grammar.refuse({"--wait"}, "waits for room, and so needs --max-length");
     if (rules_.max_length == 0) grammar.refuse({"--wait"}, "would never end with --max-length 0");
   }

@@ -52,7 +52,14 @@ std::string as_table(Rows rows) {
   Column pauses{"", true};
   for (const Counts& row : rows) {
     columns[0].cells.push_back({printable(row.name)});
-    pauses.cells.push_back(row.paused ? Cell{"paused", Style::alarm} : Cell{});
+    pauses.cells.push_back(
+        row.paused
+            ? Cell{cat("paused", row.pause_left
+                                     ? " for " + format_age(std::chrono::ceil<std::chrono::seconds>(
+                                                     *row.pause_left))
+                                     : ""),
+                   Style::alarm}
+            : Cell{});
   }
   for (const Field& field : fields) columns.push_back(column_of(field, rows));
   columns.push_back(age_column(rows));
@@ -68,8 +75,10 @@ std::string as_json(Rows rows) {
     text += &row == rows.data() ? "{" : ",{";
     append_json_field(text, "name", row.name);
     for (const Field& field : fields) text += cat(",\"", field.name, "\":", row.*field.value);
-    text += cat(R"(,"paused":)", row.paused ? "true" : "false", R"(,"oldest_seconds":)",
-                row.oldest ? format_seconds(*row.oldest) : "null", "}");
+    text +=
+        cat(R"(,"paused":)", row.paused ? "true" : "false", R"(,"oldest_seconds":)",
+            row.oldest ? format_seconds(*row.oldest) : "null",
+            row.pause_left ? R"(,"pause_seconds":)" + format_seconds(*row.pause_left) : "", "}");
   }
   return text + "]}\n";
 }
@@ -98,6 +107,9 @@ std::string as_metrics(Rows rows) {
   add_family("tq_failed_total", "Tasks that have ended as failed.", &Counts::failed_total);
   add_family("tq_retries_total", "Failed attempts for which a retry was scheduled.",
              &Counts::retries_total);
+  constexpr std::string_view time = "tq_task_seconds_total";
+  start_family(time, "Time that tq consumers have spent on attempts that have ended.");
+  for (const Counts& row : rows) add_sample(time, row, format_seconds(row.time_total));
   return text;
 }
 

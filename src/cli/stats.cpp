@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/backoff.h"
+#include "cli/consumer_report.h"
 #include "cli/dashboard.h"
 #include "cli/queue_names.h"
 #include "cli/report.h"
@@ -27,6 +28,7 @@ class Stats final : public Action {
     grammar.heading("What is shown");
     grammar.choice("--live", view_, View::live, "A dashboard with rates and the time to empty");
     grammar.choice("--json", view_, View::json, "One JSON object");
+    grammar.flag("--consumers", lists_consumers_, "Each living consumer, in place of the queues");
     Option& field = grammar.value(
         "--field", "NAME", [this](std::string_view name) { choose_field(name); },
         "Just this column, summed over the queues");
@@ -45,6 +47,7 @@ class Stats final : public Action {
   Exit run(const Invocation& invocation) override {
     const Grammar& grammar = invocation.grammar;
     grammar.at_most_one_of({"--json", "--field", "--prometheus", "--live"});
+    grammar.at_most_one_of({"--consumers", "--field", "--prometheus", "--live"});
     if (view_ == View::live) {
       grammar.refuse(
           {"--max-age", "--max-waiting", "--max-failed", "--min-consumers", "--wait", "--timeout"},
@@ -112,6 +115,8 @@ class Stats final : public Action {
   }
 
   [[nodiscard]] std::string render(Rows rows) const {
+    if (lists_consumers_)
+      return (view_ == View::json ? consumers_as_json : consumers_as_table)(rows);
     if (view_ == View::json) return as_json(rows);
     if (view_ == View::metrics) return as_metrics(rows);
     if (view_ == View::table) return as_table(rows);
@@ -161,6 +166,7 @@ class Stats final : public Action {
   std::optional<std::uint64_t> max_failed_;
   std::uint64_t min_consumers_ = 0;
   bool wait_ = false;
+  bool lists_consumers_ = false;
   std::optional<Duration> timeout_;
 };
 

@@ -48,6 +48,27 @@ FieldFormat parse_field_format(std::string_view name) {
       name == "csv" ? "; turn CSV into JSON lines with mlr --icsv --ojsonl --infer-none cat" : "");
 }
 
+// One script must count the holds of all the queues. Some proxies show their slots only by
+// refusing.
+void check_one_slot(redis::Client& client, const queue::Queues& queues) {
+  const auto other = std::ranges::find_if(
+      queues, [&](const queue::Queue& queue) { return queue.slot() != queues[0].slot(); });
+  if (other == queues.end()) return;
+  redis::Command probe("EXISTS");
+  for (const queue::Queue& queue : queues) probe.key(queue.name());
+  client.await(client.send(std::move(probe)));
+  if (!client.has_slots()) return;
+  const auto tagged = [](const queue::Queue& queue) {
+    std::string name = queue.name();
+    std::erase_if(name, [](char letter) { return letter == '{' || letter == '}'; });
+    return quote("{app}" + name);
+  };
+  throw Error(Fault::usage,
+              "--max-running needs its queues in one slot of the cluster; give them one "
+              "hash tag, as in ",
+              tagged(queues[0]), " and ", tagged(*other));
+}
+
 // Somebody who types `tq watch q` may only mean to look, and would empty the queue.
 bool may_print_tasks(redis::Client& client, const queue::Queues& queues) {
   if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) return true;
@@ -107,6 +128,8 @@ class Watch final : public Action {
         "--rate", "N/s|m|h",
         [this](std::string_view text) { options_.terms.interval = parse_rate(text); },
         "Limit starts, together with other consumers");
+    grammar.number("--max-running", options_.terms.max_running, 1,
+                   "Limit running tasks, counting every consumer's");
     options_.declare_safety(grammar);
     grammar.begin_rare_options();
     grammar.flag("--no-replace", no_replace_, "Leave braces in the command alone");
@@ -142,6 +165,7 @@ class Watch final : public Action {
     const Suspect suspect = command || releases_only_ ? Suspect::operands : Suspect::programs;
     check_on_server(client, queues, prints_ ? Suspect::globs : suspect);
     check_commands();
+    if (options_.terms.max_running) check_one_slot(client, queues);
     warn_of_eviction(client, policy);
     if (!command && !prints_ && !releases_only_ && !may_print_tasks(client, queues)) {
       say("nothing was taken");
@@ -197,12 +221,18 @@ class Watch final : public Action {
       grammar.refuse({"--backoff"}, "is the pause before a retry, and so needs --retries");
     }
     if (options_.at_most_once) {
-      grammar.refuse({"--retries", "--backoff", "--lease", "--rate", "--release-only", "--reply"},
+      grammar.refuse({"--retries", "--backoff", "--lease", "--rate", "--release-only", "--reply",
+                      "--max-running"},
                      "needs tq's own keys, which --at-most-once does not use");
     }
     if (releases_only_) {
-      grammar.refuse({"--count", "--batch", "--weights", "--rate", "--log", "--progress"},
-                     "is about taking tasks, which --release-only does not");
+      grammar.refuse(
+          {"--count", "--batch", "--weights", "--rate", "--max-running", "--log", "--progress"},
+          "is about taking tasks, which --release-only does not");
+    }
+    if (queues > queue::most_queues_in_claim) {
+      grammar.refuse({"--max-running"},
+                     cat("works with at most ", queue::most_queues_in_claim, " queues"));
     }
     if (!options_.weights.empty() && options_.weights.size() != queues) {
       throw Error(Fault::usage, "--weights has ", counted(options_.weights.size(), "number"),

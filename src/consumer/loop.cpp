@@ -119,7 +119,12 @@ class Loop {
       if (std::exchange(next, failure.index + 1) < failure.index) {
         breaker_.note_success(result.started);
       }
-      if (failure.is_permanent) continue;
+      // Under --at-most-once, the server has no copy that could wait.
+      if (settlement.batch->hold.empty()) {
+        failure.is_postponed = false;
+        failure.retry_in.reset();
+      }
+      if (failure.is_permanent || failure.is_postponed) continue;
       breaker_.note_failure(result.started);
       const std::uint64_t failures = settlement.batch->history(failure.index).failures;
       if (failures < plan_.retries) {

@@ -29,6 +29,23 @@ Blame blame(const CommandEnd& end) {
   return {Outcome::failed, end.status.summary(), end.status.code == bad_task_status};
 }
 
+void postpone_if_asked(claims::Failure& failure, std::string_view text) {
+  constexpr std::string_view request = "retry after ";
+  constexpr Duration shortest = 100ms;
+  // The duration often comes from an HTTP header, with its carriage return.
+  text = text.substr(0, text.find_last_not_of(" \t\r") + 1);
+  const auto pause =
+      text.starts_with(request) ? parse_duration(text.substr(request.size())) : std::nullopt;
+  if (!pause) return;
+  failure.retry_in = std::max(*pause, shortest);
+  failure.is_postponed = true;
+}
+
+std::string_view last_line(std::string_view stderr_tail) {
+  stderr_tail = stderr_tail.substr(0, stderr_tail.find_last_not_of('\n') + 1);
+  return stderr_tail.substr(stderr_tail.rfind('\n') + 1);
+}
+
 std::string failure_reason(std::string_view cause, std::string_view stderr_tail) {
   // The tail may have been cut inside a character, which has at most three continuation bytes.
   for (int i = 0; i < 3 && !stderr_tail.empty() &&

@@ -5,12 +5,16 @@
 #include <string>
 
 #include "base/duration.h"
+#include "claims/source.h"
 #include "os/exit_status.h"
 
 namespace tq::jobs {
 
 // The exit status with which a command says that the task itself is wrong, and a retry is useless.
 inline constexpr int bad_task_status = 65;
+
+// With this exit status, a command may ask for its task to be run later.
+inline constexpr int try_later_status = 75;
 
 // Why tq stopped a command.
 enum class StopReason { none, timed_out, interrupted, needs_terminal, closed_answers };
@@ -34,6 +38,12 @@ struct Blame {
 };
 
 Blame blame(const CommandEnd& end);
+
+// Postpones the failure's task if this text is "retry after DURATION".
+void postpone_if_asked(claims::Failure& failure, std::string_view text);
+
+// The last line of a command's stderr that is not empty.
+std::string_view last_line(std::string_view stderr_tail);
 
 // True if the command looks to have been told to stop, by anyone.
 bool was_terminated(const os::ExitStatus& status);

@@ -25,7 +25,7 @@ class CommandJob final : public Job {
   [[nodiscard]] bool is_running() const override { return process_.is_running(); }
 
   void start(claims::BatchPtr batch) override {
-    result_ = {{std::move(batch)}};
+    result_ = {.settlement = {std::move(batch)}, .slot = process_.slot()};
     try {
       if (launch()) return;
       context_.note_failed_start();
@@ -46,6 +46,9 @@ class CommandJob final : public Job {
     if (decision.outcome == Blame::Outcome::failed) {
       result_.settlement.failures = {
           {0, failure_reason(decision.cause, end->stderr_tail), decision.is_permanent}};
+      if (end->status.code == try_later_status && end->stopped == StopReason::none) {
+        postpone_if_asked(result_.settlement.failures[0], last_line(end->stderr_tail));
+      }
     }
     result_.exit = end->status;
     result_.outputs.bytes = process_.take_stdout();

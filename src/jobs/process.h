@@ -73,7 +73,8 @@ class Process {
 
   [[nodiscard]] bool is_running() const { return stage_ != Stage::down; }
   [[nodiscard]] StopReason stop_reason() const { return stop_reason_; }
-  [[nodiscard]] std::string slot_variable() const { return cat("TQ_SLOT=", slot_ + 1); }
+  [[nodiscard]] std::size_t slot() const { return slot_ + 1; }  // As users count it.
+  [[nodiscard]] std::string slot_variable() const { return cat("TQ_SLOT=", slot()); }
 
   // Sends SIGTERM now, and SIGKILL if that is not enough.
   void stop(StopReason reason);

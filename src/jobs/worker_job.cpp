@@ -40,7 +40,7 @@ class WorkerJob final : public Job {
       static_cast<void>(framer.append(bytes_, task));  // A refused task takes up no bytes.
       starts_.push_back(bytes_.size());
     }
-    result_ = {{std::move(batch)}};
+    result_ = {.settlement = {std::move(batch)}, .slot = process_.slot()};
     state_ = State::busy;
     feed();
     if (has_answered_) process_.forget_stderr();
@@ -212,6 +212,10 @@ class WorkerJob final : public Job {
       settlement.failures.push_back({settlement.handled,
                                      cat(answer.empty() ? "an empty answer" : answer),
                                      status && status->code == bad_task_status});
+      if (const std::string start = cat("exit ", try_later_status, " ");
+          answer.starts_with(start)) {
+        postpone_if_asked(settlement.failures.back(), answer.substr(start.size()));
+      }
     }
     ++settlement.handled;
     pass_over_unwritable();

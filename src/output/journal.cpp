@@ -16,6 +16,7 @@ constexpr std::chrono::duration<double> rate_window = 10s;
 std::string_view outcome_of(const claims::Batch& batch, const Failure* failure, bool is_handled) {
   if (!is_handled) return batch.is_cancelled ? "cancelled" : "put_back";
   if (failure == nullptr) return "done";
+  if (failure->is_postponed) return "postponed";
   return failure->retry_in ? "retry" : "failed";
 }
 
@@ -23,6 +24,7 @@ std::string_view outcome_of(const claims::Batch& batch, const Failure* failure, 
 
 Journal::Journal(const JournalRules& rules, Console& console) : rules_(rules), console_(console) {
   if (rules.log_path.empty()) return;
+  consumer_ = queue::Identity().name();
   const os::LogFile file(rules.log_path);
   log_.emplace(file.fd(), [file] { return file.follow_name(); });
 }
@@ -48,6 +50,12 @@ void Journal::note(const BatchResult& result) {
 }
 
 void Journal::say_failed(const claims::Batch& batch, const Failure& failure) {
+  if (failure.is_postponed) {
+    if (!rules_.is_verbose) return;
+    console_.say(cat(batch.queue->name(), ": postponed ", quote(batch.tasks[failure.index]), " by ",
+                     format_duration(failure.retry_in.value_or(0s))));
+    return;
+  }
   if (!failure.retry_in) ++failed_;
   const std::string_view cause =
       std::string_view(failure.reason).substr(0, failure.reason.find('\n'));
@@ -87,6 +95,8 @@ void Journal::log(const BatchResult& result) {
                  R"(,"outcome":")", outcome_of(batch, failure, i < settlement.handled), "\"",
                  status ? status->json_field() : "");
     if (failure != nullptr) append_json_field(lines += ',', "reason", failure->reason);
+    append_json_field(lines += ',', "consumer", consumer_);
+    if (result.slot) lines += cat(R"(,"slot":)", *result.slot);
     lines += "}\n";
   }
   log_->write(lines);

@@ -46,6 +46,7 @@ class Journal {
   JournalRules rules_;
   Console& console_;
   std::optional<os::Writer> log_;
+  std::string consumer_;  // HOST:PID
   std::uint64_t done_ = 0;
   std::uint64_t failed_ = 0;
   Time started_ = now();

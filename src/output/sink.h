@@ -23,6 +23,7 @@ struct BatchResult {
   Time started = now();
   std::vector<Time> answered{};          // When a persistent command answered each task.
   std::optional<os::ExitStatus> exit{};  // Set if a command ended with the last task that it began.
+  std::optional<std::size_t> slot{};     // The job that ran it, from 1.
   calls::Outputs outputs{};              // What a job has kept, and not passed on to stdout.
 };
 

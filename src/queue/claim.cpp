@@ -51,7 +51,7 @@ std::string_view word_for(Enum value, std::array<std::string_view, 3> words) {
 }  // namespace
 
 redis::Command claim_command(std::span<const ClaimPart> parts, const ClaimRules& rules) {
-  std::size_t keys = 0;
+  std::size_t keys = 2 * rules.counted.size();
   for (const ClaimPart& part : parts) {
     keys += scripts::claim.parts.size() + part.holds.size() + part.done.keys.size();
   }
@@ -61,13 +61,16 @@ redis::Command claim_command(std::span<const ClaimPart> parts, const ClaimRules&
     for (const std::string& hold : part.holds) call.key(hold);
     for (const std::string& hold : part.done.keys) call.key(hold);
   }
+  for (const Queue& queue : rules.counted) call.key(queue.key("leases")).key(queue.key("notes"));
   call.add(rules.holds, rules.batch, rules.tasks, rules.lease,
            cat(rules.is_by_priority ? "priority " : "shares ",
                word_for(rules.retries, {"first", "never", "release"}), " ",
                word_for(rules.suspects, {"any", "one", "none"}), " ", rules.recovery_time.count(),
-               " ", word_for(rules.leases, {"none", "expired", "all"})));
+               " ", word_for(rules.leases, {"none", "expired", "all"}),
+               rules.counted.empty() ? "" : cat(" ", rules.most_holds, " ", rules.counted.size())));
   for (const ClaimPart& part : parts) {
-    call.add(part.holds.size(), part.done.keys.size(), part.done.has_batches ? 1 : 0);
+    call.add(part.holds.size(), part.done.keys.size(), part.done.has_batches ? 1 : 0,
+             part.done.took.count());
   }
   return call;
 }

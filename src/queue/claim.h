@@ -31,12 +31,16 @@ struct ClaimRules {
   Suspects suspects = Suspects::any;
   Duration recovery_time = 1s;
   Leases leases = Leases::expired;
+  // The claim makes no hold once these queues have so many. There may be no such limit.
+  std::span<const Queue> counted{};
+  std::uint64_t most_holds = unlimited;
 };
 
 // Holds whose tasks are all done.
 struct DoneHolds {
   std::vector<std::string> keys{};
   bool has_batches = false;  // Some hold has several tasks, so the server must count them.
+  std::chrono::milliseconds took{};
 };
 
 // What a claim asks of one queue.

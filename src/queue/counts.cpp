@@ -124,7 +124,9 @@ class Counter {
       command.then("ZCARD").key(queue_.key(part));
     }
     command.then("EXISTS").key(queue_.key("paused"));
-    command.then("HMGET").key(queue_.key("counters")).add("done", "failed", "retries");
+    command.then("HMGET")
+        .key(queue_.key("counters"))
+        .add("done", "failed", "retries", "milliseconds");
     command.then("ZRANGE").key(queue_.key("consumers")).add(0, -1, "WITHSCORES");
     command.then("ZRANGE").key(queue_.key("arrivals")).add(-1, -1, "WITHSCORES");
     command.then("ZRANGE").key(queue_.key("leases")).add(0, -1, "WITHSCORES").then("TIME");
@@ -151,6 +153,7 @@ class Counter {
       }
       for (auto& [hold, length] : holds_) count_hold(hold, client_.receive(length).count());
       if (age_) read_age();
+      if (pause_) read_pause();
     });
   }
 
@@ -200,14 +203,13 @@ class Counter {
     }
     counts_.failed = next().count();
     counts_.paused = next().integer == 1;
+    if (counts_.paused) pause_ = send(Command("HMGET").key(queue_.key("paused")).add("until"));
     const redis::Value& totals = next();
     counts_.done_total = static_cast<std::uint64_t>(totals[0].number());
     counts_.failed_total = static_cast<std::uint64_t>(totals[1].number());
     counts_.retries_total = static_cast<std::uint64_t>(totals[2].number());
-    const redis::Value& consumers = next();
-    for (std::size_t i = 1; i < consumers.items.size(); i += 2) {
-      if (WallTime(Duration(consumers[i].number())) > now_) ++counts_.consumers;
-    }
+    counts_.time_total = std::chrono::milliseconds(totals[3].number());
+    read_consumers(next());
     const redis::Value& last_mark = next();
     bool is_set_aside = false;
     for (ListedHold& hold : read_holds(next(), now_)) {
@@ -222,6 +224,27 @@ class Counter {
     if (!last_mark.items.empty() && (counts_.waiting > 0 || is_set_aside)) {
       ask_age(last_mark[1].number(), is_set_aside);
     }
+  }
+
+  void read_consumers(const redis::Value& consumers) {
+    for (std::size_t i = 0; i < consumers.items.size(); i += 2) {
+      const WallTime expiry(Duration(consumers[i + 1].number()));
+      if (expiry <= now_) continue;
+      const Listing listing = parse_listing(consumers[i].text);
+      ListedConsumer& consumer = counts_.listed.emplace_back(
+          ListedConsumer{cat(consumers[i].text), cat(listing.consumer), {}});
+      if (listing.lease)
+        consumer.silent_for = std::max<Duration>(0s, now_ - (expiry - *listing.lease));
+    }
+    std::ranges::sort(counts_.listed, {}, &ListedConsumer::listing);
+    counts_.consumers = counts_.listed.size();
+  }
+
+  // An older tq pauses with a key of another type, which has no end.
+  void read_pause() {
+    client_.await(pause_);
+    const WallTime end(Duration(pause_->error ? 0 : pause_->reply[0].number()));
+    if (end != WallTime{}) counts_.pause_left = std::max<Duration>(0s, end - now_);
   }
 
   // The script also sees what other clients have pushed. Without it, the plain command must do.
@@ -249,6 +272,12 @@ class Counter {
     // A hold that has ended since the first round had at least one task.
     (hold.is_running() ? counts_.running : counts_.waiting) +=
         hold.is_running() ? std::max<std::uint64_t>(1, length) : length;
+    const std::string owner = listing_of(hold.key);
+    const auto consumer =
+        std::ranges::lower_bound(counts_.listed, owner, {}, &ListedConsumer::listing);
+    if (consumer != counts_.listed.end() && consumer->listing == owner && hold.is_running()) {
+      consumer->running += std::max<std::uint64_t>(1, length);
+    }
     if (hold.has_expired && length > 0) note_waiting_since(std::min(hold.expiry, now_));
   }
 
@@ -265,6 +294,7 @@ class Counter {
   std::vector<DueCounter> scheduled_;
   redis::RequestPtr age_script_;
   redis::RequestPtr age_;
+  redis::RequestPtr pause_;
 };
 
 }  // namespace

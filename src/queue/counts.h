@@ -10,6 +10,14 @@
 
 namespace tq::queue {
 
+// A living consumer of one queue.
+struct ListedConsumer {
+  std::string listing;                 // This identifies it in every queue.
+  std::string name;                    // HOST:PID
+  std::optional<Duration> silent_for;  // Version 1 of tq does not let that be known.
+  std::uint64_t running = 0;
+};
+
 struct Counts {
   std::string name;
   std::uint64_t waiting = 0;
@@ -18,9 +26,12 @@ struct Counts {
   std::uint64_t failed = 0;
   std::uint64_t consumers = 0;
   bool paused = false;
+  std::optional<Duration> pause_left{};
   std::uint64_t done_total = 0;
   std::uint64_t failed_total = 0;
   std::uint64_t retries_total = 0;
+  Duration time_total{};
+  std::vector<ListedConsumer> listed{};
   std::optional<Duration> oldest = 0s;  // How long a task has waited; nothing if that is unknown.
   std::optional<Error> error{};         // The server refused, so the other fields mean nothing.
   bool is_other_key = false;  // The error is only that the name belongs to another type of key.

@@ -19,7 +19,7 @@ std::string new_hold(const Queue& queue, Use use) {
 }
 
 void put_back(redis::Client& client, const Queue& queue, const std::string& hold) {
-  while (client.call(queue.run(scripts::settle, hold).add(0, ""))[0].text == "more") {
+  while (client.call(queue.run(scripts::settle, hold).add(0, 0, ""))[0].text == "more") {
   }
 }
 
@@ -229,6 +229,21 @@ std::size_t cancel(redis::Client& client, const Queue& queue, const Selection& s
   return cancelled;
 }
 
+// The length is as pause.lua takes it. Returns for each queue whether it was paused before.
+std::vector<bool> set_paused(redis::Client& client, const Queues& queues,
+                             std::int64_t milliseconds) {
+  std::vector<redis::RequestPtr> requests;
+  for (const Queue& queue : queues) {
+    requests.push_back(client.send(queue.run(scripts::pause).add(milliseconds)));
+  }
+  std::vector<bool> were_paused;
+  were_paused.reserve(requests.size());
+  for (redis::RequestPtr& request : requests) {
+    were_paused.push_back(client.receive(request).integer == 1);
+  }
+  return were_paused;
+}
+
 }  // namespace
 
 std::uint64_t count_selected(redis::Client& client, const Queue& queue, Selection selection) {
@@ -271,17 +286,13 @@ void requeue(redis::Client& client, const Queue& queue, Selection selection, con
   carry(client, queue, selection, target, end, tally);
 }
 
-std::vector<bool> set_paused(redis::Client& client, const Queues& queues, bool paused) {
-  std::vector<redis::RequestPtr> requests;
-  for (const Queue& queue : queues) {
-    requests.push_back(client.send(queue.run(scripts::pause).add(paused ? "1" : "0")));
-  }
-  std::vector<bool> were_paused;
-  were_paused.reserve(requests.size());
-  for (redis::RequestPtr& request : requests) {
-    were_paused.push_back(client.receive(request).integer == 1);
-  }
-  return were_paused;
+void pause(redis::Client& client, const Queues& queues, std::optional<Duration> length) {
+  set_paused(client, queues,
+             length ? std::chrono::ceil<std::chrono::milliseconds>(*length).count() : -1);
+}
+
+std::vector<bool> resume(redis::Client& client, const Queues& queues) {
+  return set_paused(client, queues, 0);
 }
 
 }  // namespace tq::queue

@@ -22,7 +22,10 @@ void purge(redis::Client& client, const Queue& queue, Selection selection, const
 void requeue(redis::Client& client, const Queue& queue, Selection selection, const Queue& target,
              End end, const Tally& tally);
 
-// Returns for each queue whether it was paused before.
-std::vector<bool> set_paused(redis::Client& client, const Queues& queues, bool paused);
+// A pause with a length ends by itself, and shortens no other.
+void pause(redis::Client& client, const Queues& queues, std::optional<Duration> length);
+
+// Returns for each queue whether it was paused.
+std::vector<bool> resume(redis::Client& client, const Queues& queues);
 
 }  // namespace tq::queue

@@ -98,4 +98,19 @@ HoldInfo parse_hold_key(std::string_view key) {
           contains(id, "+")};
 }
 
+std::string listing_of(std::string_view hold_key) {
+  const std::string_view consumer = parse_hold_key(hold_key).consumer;
+  take_until(hold_key, '}');
+  take_until(hold_key, '-');
+  return cat(take_until(hold_key, ':'), ":", consumer);
+}
+
+Listing parse_listing(std::string_view listing) {
+  std::string_view suffix = take_until(listing, ':');
+  take_until(suffix, '+');
+  const auto lease = parse_decimal(suffix);
+  if (!lease || std::cmp_greater(*lease, longest_duration / 1ms)) return {listing, std::nullopt};
+  return {listing, std::chrono::milliseconds(*lease)};
+}
+
 }  // namespace tq::queue

@@ -122,4 +122,15 @@ struct HoldInfo {
 };
 HoldInfo parse_hold_key(std::string_view key);
 
+// The listing of the consumer that has made this hold.
+std::string listing_of(std::string_view hold_key);
+
+// What a consumer's listing says, as views into it.
+struct Listing {
+  std::string_view consumer;
+  std::optional<Duration> lease;
+};
+
+Listing parse_listing(std::string_view listing);
+
 }  // namespace tq::queue

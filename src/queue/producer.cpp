@@ -197,7 +197,9 @@ Command Producer::script_for(const Step& step, const Uniqueness* uniqueness) {
   Command script(scripts::push.lua, scripts::push.parts.size() + expired_holds_.size());
   queue_.declare(scripts::push, script);
   for (const std::string& hold : expired_holds_) script.key(hold);
-  script.add(rules_.end == End::front ? "RPUSH" : "LPUSH", rules_.delay.value_or(Duration(-1)));
+  script.add(rules_.end == End::front ? "RPUSH" : "LPUSH",
+             rules_.at ? cat("@", rules_.at->time_since_epoch().count())
+                       : cat(rules_.delay.value_or(Duration(-1)).count()));
   script.add(rules_.max_length ? cat(*rules_.max_length) : "-1",
              uniqueness != nullptr ? uniqueness->token() : "");
   script.add(identity_->next_id(), identity_->name(), step.followers);

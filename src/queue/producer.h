@@ -17,6 +17,7 @@ struct PushRules {
   bool unique = false;
   bool wait_for_room = false;
   std::optional<Duration> delay;
+  std::optional<WallTime> at;  // The server's clock decides when this time has come.
   std::optional<std::uint64_t> max_length;
   std::uint64_t replicas = 0;
 };
@@ -54,7 +55,7 @@ class Producer {
   };
 
   [[nodiscard]] bool needs_script() const {
-    return rules_.unique || rules_.delay || rules_.max_length;
+    return rules_.unique || rules_.delay || rules_.at || rules_.max_length;
   }
   [[nodiscard]] bool is_full(std::size_t tasks, std::size_t bytes) const;
   void push_gathered();

@@ -19,6 +19,8 @@ std::string words_for(const Watch& watch) {
   return cat(words, " -j ", watch.jobs, " --batch ", watch.batch, " --lease ",
              format_duration(watch.terms.lease), flag(watch.terms.drains, "--drain"),
              flag(watch.replies, "--reply"),
+             flag(watch.terms.max_running.has_value(),
+                  cat("--max-running ", watch.terms.max_running.value_or(0))),
              flag(watch.has_rate(), "--rate 1/" + format_duration(watch.terms.interval)),
              flag(watch.prefetch > 0, cat("(prefetch ", watch.prefetch, ")")),
              flag(watch.retries_last, "(retries last)"));
@@ -47,7 +49,8 @@ std::string words_for(const Edit& edit) {
 }
 
 std::string words_for(const Pause& pause) {
-  return cat(pause.pauses ? "pause q" : "resume q", pause.queue);
+  return cat(pause.pauses ? "pause q" : "resume q", pause.queue,
+             flag(pause.length.has_value(), "--for " + format_duration(pause.length.value_or(0s))));
 }
 
 std::string words_for(const Peek& peek) {

@@ -58,6 +58,7 @@ struct Edit {
 struct Pause {
   QueueId queue = 0;
   bool pauses = true;  // Otherwise it resumes.
+  std::optional<Duration> length{};
 };
 
 struct Peek {
@@ -98,6 +99,7 @@ struct Actor : Process {
   bool is_serving = false;
   std::size_t free_jobs = 0;
   Time idle_since = never;  // It has had a free job, and started nothing, since then.
+  Time crowded_until{};     // Its queues had no place under its --max-running until then.
 };
 
 std::string describe(const Actor& actor);

@@ -16,6 +16,7 @@ struct Step {
   const Snapshot& before;
   const Snapshot& after;
   std::vector<Move> moves;
+  bool has_succeeded;
 };
 
 // A batch in the hands of a job.
@@ -87,9 +88,10 @@ std::unique_ptr<Check> check_uniqueness(World& world);
 std::unique_ptr<Check> check_counts(World& world);
 std::unique_ptr<Check> check_isolation(World& world);
 std::unique_ptr<Check> check_answers(World& world);
+std::unique_ptr<Check> check_limits(World& world);
 
 inline constexpr std::array all_checks{check_conservation, check_order,      check_shares,
                                        check_promptness,   check_uniqueness, check_counts,
-                                       check_isolation,    check_answers};
+                                       check_isolation,    check_answers,    check_limits};
 
 }  // namespace tq::simulation

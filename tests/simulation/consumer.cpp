@@ -100,7 +100,8 @@ class Consumer {
     for (std::size_t i = 0; i < settlement.handled && may_fail; ++i) {
       if (!dice.one_in(4)) continue;
       settlement.failures.push_back({i, "it failed"});
-      if (batch.history(i).failures < watch_.retries) {
+      settlement.failures.back().is_postponed = is_plain(job.run.tasks[i]) && dice.one_in(4);
+      if (batch.history(i).failures < watch_.retries || settlement.failures.back().is_postponed) {
         settlement.failures.back().retry_in = dice.up_to(dice.one_of<Duration>({0s, 50ms, 2s}));
       }
     }

@@ -44,10 +44,15 @@ const auto plants = std::to_array<Plant>({
     {"DoneIsCountedTwice", "counts", "'done', digits(done))", "'done', digits(2 * done))"},
     {"TheLimitIgnoresDelayedTasks", "counts", "+ call('ZCARD', q.delayed)", "", 89},
     {"DamageEndsTheClaim", "isolation", "pcall(visit, q,", "true, visit(q,"},
+    {"ThereIsOnePlaceTooMany", "limits", "local free, in_use = most,",
+     "local free, in_use = most + 1,"},
+    {"AFreePlaceIsNotAnnounced", "limits", "publish(q, 'place')", ""},
+    {"APauseShortensAnother", "limits", ">= ends then", "< 0 then"},
     {"ARetryLosesItsTicket", "answers", "if next(retried) then", "if false then"},
     {"ATicketIsBoundTwice", "answers", "call('ZREM', q.tickets, ticket)\nbound", "bound"},
     {"AWithdrawalLeavesItsTask", "answers", "call('LSET', q.list, digits(place), marker)", ""},
-    {"AThirdDeathIsNotAnswered", "answers", "if attempts and heard_at", "if false and heard_at", 125},
+    {"AThirdDeathIsNotAnswered", "answers", "if attempts and heard_at", "if false and heard_at",
+     125},
 });
 
 // The build removes what spaces it can from the scripts.

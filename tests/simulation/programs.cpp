@@ -37,7 +37,10 @@ void live(World& world, Actor& actor) {
 Actor& launch(World& world, Purpose purpose) {
   const int id = static_cast<int>(world.actors.size()) + 2;  // Process 1 is special.
   Actor& actor = world.actors.emplace_back(world.scheduler, id, std::move(purpose));
-  if (actor.as<Watch>() != nullptr) world.consumers.push_back(&actor);
+  if (actor.as<Watch>() != nullptr) {
+    world.consumers.push_back(&actor);
+    actor.crowded_until = actor.as<Watch>()->terms.max_running ? never : Time{};
+  }
   world.trace("launch ", describe(actor));
   actor.start([&world, &actor] {
     try {
@@ -120,7 +123,12 @@ void perform(const Context& context, const Edit& edit) {
 }
 
 void perform(const Context& context, const Pause& pause) {
-  queue::set_paused(context.client, {context.world.scenario.queues[pause.queue]}, pause.pauses);
+  const queue::Queues queues{context.world.scenario.queues[pause.queue]};
+  if (pause.pauses) {
+    queue::pause(context.client, queues, pause.length);
+  } else {
+    queue::resume(context.client, queues);
+  }
 }
 
 void perform(const Context& context, const Peek& peek) {

@@ -28,6 +28,7 @@ Scenario::Scenario(Dice& dice)
       lease(dice.one_of<Duration>({1s, 3s, 15s})),
       interval(dice.one_of<Duration>({10ms, 25ms, 200ms})),
       longest_job(dice.one_of<Duration>({1ms, 20ms, 300ms, 3s})),
+      max_running(1 + dice.below(5)),
       pace(dice.one_of<Duration>({50ms, 400ms, 2s})) {
   distances.resize(topology == Topology::cluster ? 3 : 1);
   for (Duration& distance : distances) distance = dice.one_of<Duration>({200us, 2ms, 20ms});
@@ -87,6 +88,12 @@ Watch Scenario::choose_watch(Dice& dice) const {
   watch.retries_last = has(Feature::retries_last) && dice.one_in(2);
   if (has(Feature::batches) && !dice.one_in(3)) watch.batch = 2 + dice.below(9);
   if (has(Feature::rate)) watch.terms.interval = interval;
+  const bool is_in_one_slot =
+      topology == Topology::standalone || std::ranges::all_of(watch.queues, [&](QueueId id) {
+        return queues[id].slot() == queues[watch.queues[0]].slot();
+      });
+  if (has(Feature::max_running) && is_in_one_slot && !dice.one_in(8))
+    watch.terms.max_running = max_running;
   if (has(Feature::visitors) && dice.one_in(3)) {
     watch.terms.drains = true;
   } else if (has(Feature::visitors) && dice.one_in(3)) {
@@ -149,7 +156,10 @@ Purpose Scenario::choose_operation(Dice& dice) const {
     running.state = State::running;
     return dice.one_in(2) ? Edit{queue, running} : Edit{queue, running, queue, end};
   }
-  if (has(Feature::pause) && dice.one_in(2)) return Pause{queue, dice.one_in(4)};
+  if (has(Feature::pause) && dice.one_in(2)) {
+    if (dice.one_in(3)) return Pause{queue, true, 1ms + dice.below(3000) * 1ms};
+    return Pause{queue, dice.one_in(4)};
+  }
   if (dice.one_in(2)) return Stats{queue};
   return Peek{queue, choose_selection(dice)};
 }

@@ -31,6 +31,7 @@ enum class Feature {
   cancel,
   pause,
   calls,
+  max_running,
   backlog,  // The queues start with many tasks.
 
   count,
@@ -80,7 +81,8 @@ struct Scenario {
   Duration lease;
   Duration interval;  // The time between starts, for consumers that have a rate.
   Duration longest_job;
-  Duration pace;  // The longest time between two pushes.
+  std::uint64_t max_running;  // The limit of the consumers that have one.
+  Duration pace;              // The longest time between two pushes.
 };
 
 }  // namespace tq::simulation

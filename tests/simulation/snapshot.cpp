@@ -104,6 +104,7 @@ Snapshot::Snapshot(const Value& reply, const queue::Queues& names, Time now)
         next_expiry = std::min(next_expiry, expiry);
       }
     }
+    queue.holds = leases.items.size() / 2;
     queue.is_paused = keys[6].integer == 1;
     queue.is_locked = owners.contains(keys[7].text);
   }
@@ -123,6 +124,12 @@ std::span<const Copy> Snapshot::copies_of(Task task) const {
       std::equal_range(copies.begin(), copies.end(), Copy{task},
                        [](const Copy& left, const Copy& right) { return left.task < right.task; });
   return {first, last};
+}
+
+std::size_t Snapshot::holds_in(const std::vector<QueueId>& ids) const {
+  std::size_t holds = 0;
+  for (const QueueId id : ids) holds += queues[id].holds;
+  return holds;
 }
 
 std::vector<Move> moves_between(const Snapshot& before, const Snapshot& after) {

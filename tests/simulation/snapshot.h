@@ -68,6 +68,7 @@ struct QueueState {
   std::size_t listed = 0;  // Tasks in the list.
   std::size_t in_inbox = 0;
   std::size_t due_retries = 0;
+  std::size_t holds = 0;
   Time first_retry = never;
   Time first_delayed = never;
   bool is_paused = false;
@@ -84,6 +85,7 @@ struct Snapshot {
   Snapshot(const redis::Value& reply, const queue::Queues& names, Time now);
 
   [[nodiscard]] std::span<const Copy> copies_of(Task task) const;
+  [[nodiscard]] std::size_t holds_in(const std::vector<QueueId>& ids) const;
 
   std::vector<Copy> copies;  // They are sorted by task.
   std::vector<QueueState> queues;

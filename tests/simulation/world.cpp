@@ -66,12 +66,23 @@ Store::Outcome World::execute(const Actor& actor, Time sent_at, const Words& com
 
   ++steps_;
   const Snapshot before = std::exchange(snapshot_, {outcome.contents, scenario.queues, now()});
-  const Step step{actor, sent_at, before, snapshot_, moves_between(before, snapshot_)};
+  const Step step{actor,
+                  sent_at,
+                  before,
+                  snapshot_,
+                  moves_between(before, snapshot_),
+                  !outcome.reply.is_error()};
   for (const Move& move : step.moves) {
     trace("    task ", move.task, ": ", describe(move.from), " -> ", describe(move.to));
   }
   for (const auto& [channel, text] : outcome.published) trace("    published ", channel, " ", text);
   ledger.note(step, now());
+  for (Actor* consumer : consumers) {
+    const Watch& watch = *consumer->as<Watch>();
+    const bool is_crowded =
+        watch.terms.max_running && snapshot_.holds_in(watch.queues) >= *watch.terms.max_running;
+    consumer->crowded_until = is_crowded ? never : std::min(consumer->crowded_until, now());
+  }
   tell(&Check::on_step, step);
   return outcome;
 }

@@ -1,16 +1,19 @@
 -- Finishes the holds that are done, and then moves tasks into new holds, for all of a consumer's
 -- free jobs at once. On its way it returns tasks from each inbox, releases delayed tasks that are
 -- due, and marks expired leases. A claim that wants no hold is called a look.
--- KEYS: for each queue, its keys, the holds that it may fill, and the holds to finish.
+-- KEYS: for each queue, its keys, the holds that it may fill, and the holds to finish. Under a limit
+--       on holds, then the leases and the notes of each queue that counts.
 -- ARGV: holds wanted; the most tasks in each; the most tasks in all; the lease; the rules; and for each
---       queue, how many holds it may fill, how many to finish, and 1 if those are batches.
--- The rules are five words:
+--       queue, how many holds it may fill, how many to finish, 1 if those are batches, and the
+--       milliseconds that they took.
+-- The rules are these words:
 --   'priority' to serve a queue only once those before it are empty, or 'shares';
 --   what to do with due retries: take them 'first', 'never', or 'release' them to the list;
 --   how many suspects to take: 'any', 'one' or 'none' (see lib/taking.lua);
 --   how long the caller needs to recover a hold, or 0 if it must not touch expired leases;
---   what to say of the leases of a queue that gives nothing: 'none', 'expired' or 'all'.
--- Returns a report for each queue:
+--   what to say of the leases of a queue that gives nothing: 'none', 'expired' or 'all';
+--   under a limit on holds, that limit and how many queues count.
+-- Returns a report for each queue, and under a limit then the free places. A report is:
 --   0 if it was not looked at, or 1 if it has no keys;
 --   {'error', text, 1 if it may have filled holds};
 --   {'open', 'paused', 'locked' or 'held_up'; tasks waiting, without retries; the time until a lease
@@ -36,7 +39,7 @@ end
 local function claim_plainly()
   local q, offered = queue_at(0), tonumber(ARGV[1])
   if has_other_keys(q) then return end
-  if #KEYS > QUEUE_KEYS + offered then finish(q, QUEUE_KEYS + offered + 1, #KEYS) else ignore_maxmemory(q) end
+  if #KEYS > QUEUE_KEYS + offered then finish(q, QUEUE_KEYS + offered + 1, #KEYS, false, ARGV[9]) else ignore_maxmemory(q) end
   local now, length, lease_end = server_time(), call('LLEN', q.list), first_lease(q)
   if length == 0 or (lease_end and lease_end <= now) then return end
   local tasks = take_singly(q, QUEUE_KEYS, offered < length and offered or length, now + ARGV[4], MOST_BYTES)
@@ -44,33 +47,36 @@ local function claim_plainly()
   return {'open', length - #tasks, lease_end and lease_end + 1 - now or -1, tasks}
 end
 
-if #ARGV == BEFORE_QUEUES + 3 and ARGV[2] == '1' and ARGV[1] ~= '0' and ARGV[1] == ARGV[6] and ARGV[8] == '0' then
+local is_for_single_tasks = #ARGV == BEFORE_QUEUES + 4 and ARGV[2] == '1' and ARGV[8] == '0'
+if is_for_single_tasks and ARGV[1] ~= '0' and ARGV[1] == ARGV[6] and #KEYS == QUEUE_KEYS + ARGV[6] + ARGV[7] then
   local is_well, report = pcall(claim_plainly)
   if report then return {is_well and report or {'error', error_text(report), 1}} end
 end
 
 -- Defining a function takes the server time, so those that few claims need are defined on demand.
 local function load_libraries()
-  -- uses: sizes lists leases records arrivals moves schedule tickets holds upkeep taking
-  return {forget_hold = forget_hold, before_taking = before_taking, take_batches = take_batches, after_taking = after_taking}
+  -- uses: sizes lists leases records arrivals moves schedule tickets holds upkeep taking places
+  return {forget_hold = forget_hold, before_taking = before_taking, take_batches = take_batches, after_taking = after_taking,
+          free_places = free_places, announce_place = announce_place}
 end
 
 local libraries
-local order, retries, suspects, recovery_time, lease_rule = string.match(ARGV[5], '(%S+) (%S+) (%S+) (%d+) (%S+)')
+local order, retries, suspects, recovery_time, lease_rule, most_holds, counted =
+  string.match(ARGV[5], '(%S+) (%S+) (%S+) (%d+) (%S+) ?(%d*) ?(%d*)')
 local claim = {
   holds = tonumber(ARGV[1]), batch = tonumber(ARGV[2]), tasks = tonumber(ARGV[3]), lease = tonumber(ARGV[4]),
   retries = retries, suspects = suspects, recovery_time = tonumber(recovery_time), leases = lease_rule,
   now = server_time(), bytes = 0, singly = 0}
-local stops_early = order == 'priority' and claim.holds > 0
 
 local function slowly()
   libraries = libraries or load_libraries()
   return libraries
 end
 
-local function finish_holds(q, first, last, has_batches)
-  finish(q, first, last, has_batches)
+local function finish_holds(q, first, last, has_batches, milliseconds)
+  finish(q, first, last, has_batches, milliseconds)
   q.has_other_keys = has_other_keys(q)
+  q.freed = q.has_other_keys and last - first + 1
   for i = first, q.has_other_keys and last or 0 do slowly().forget_hold(q, KEYS[i]) end
 end
 
@@ -115,16 +121,20 @@ end
 
 -- Damage under one queue's keys must not stop the others, so each is dealt with in a pcall.
 local queues, reports, offset, has_written = {}, {}, 0, false
-for n = 1, (#ARGV - BEFORE_QUEUES) / 3 do
-  local q, done = queue_at(offset), tonumber(ARGV[BEFORE_QUEUES + 3 * n - 1])
-  q.offered, q.before_holds = tonumber(ARGV[BEFORE_QUEUES + 3 * n - 2]), offset + QUEUE_KEYS
+for n = 1, (#ARGV - BEFORE_QUEUES) / 4 do
+  local offered, done, has_batches, milliseconds = unpack(ARGV, BEFORE_QUEUES + 4 * n - 3, BEFORE_QUEUES + 4 * n)
+  local q = queue_at(offset)
+  q.offered, q.before_holds, done = tonumber(offered), offset + QUEUE_KEYS, tonumber(done)
   offset, queues[n], reports[n] = q.before_holds + q.offered + done, q, 0
   if done > 0 then
-    local is_well, raised = pcall(finish_holds, q, offset - done + 1, offset, ARGV[BEFORE_QUEUES + 3 * n] == '1')
+    local is_well, raised = pcall(finish_holds, q, offset - done + 1, offset, has_batches == '1', milliseconds)
     has_written = has_written or is_well
     if not is_well then reports[n] = {'error', error_text(raised), 0} end
   end
 end
+most_holds = tonumber(most_holds)
+if most_holds then claim.holds = math.min(claim.holds, slowly().free_places(most_holds, counted)) end
+local stops_early = order == 'priority' and claim.holds > 0
 for n, q in ipairs(queues) do
   if reports[n] == 0 then
     local is_well, report, has_more = true, nil, false
@@ -139,4 +149,9 @@ for n, q in ipairs(queues) do
     if stops_early and (has_more or claim.holds == 0) then break end
   end
 end
+-- A place that this call has filled again is no news.
+for _, q in ipairs(queues) do
+  if q.freed and q.freed > #(q.taken or {}) then pcall(slowly().announce_place, q) end
+end
+reports[#queues + 1] = most_holds and slowly().free_places(most_holds, counted, true)
 return reports

@@ -1,9 +1,16 @@
--- Pauses or resumes a queue.
--- KEYS: the queue's keys. ARGV: 1 to pause, 0 to resume. Returns 1 if it was paused before.
+-- Pauses or resumes a queue. A pause never shortens another.
+-- KEYS: the queue's keys. ARGV: the pause's length in milliseconds, -1 for no end, or 0 to resume.
+-- Returns 1 if it was paused before.
 
-local q = queue_at(0)
+local q, length = queue_at(0), tonumber(ARGV[1])
+local ends = server_time() + 1000 * length
 ignore_maxmemory(q)
-local was_paused = call('DEL', q.paused)
-if ARGV[1] == '1' then call('SET', q.paused, '1') end
+local was_paused = call('EXISTS', q.paused)
+if length > 0 and was_paused == 1 and (pause_end(q) or math.huge) >= ends then return 1 end
+-- A user who may not set an end is refused before anything changes.
+if length > 0 then call('PEXPIRE', q.paused, ARGV[1]) end
+call('DEL', q.paused)
+if length ~= 0 then call('HSET', q.paused, 'until', length > 0 and digits(ends) or '') end
+if length > 0 then call('PEXPIRE', q.paused, ARGV[1]) end
 publish(q)
 return was_paused

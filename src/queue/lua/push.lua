@@ -1,6 +1,6 @@
 -- A push with conditions, or for later.
 -- KEYS: the queue's keys, then the holds of dead consumers, as far as the caller knows of them.
--- ARGV: LPUSH or RPUSH, the delay or -1, the length limit or -1, the token of the --unique lock or
+-- ARGV: LPUSH or RPUSH, the delay, -1 for none or '@' and a time, the length limit or -1, the token of the --unique lock or
 --       '', an id, the producer, the tasks whose twins are running, each as "POSITION LENGTH HOLD", and
 --       any tasks, packed.
 -- Returns {'pushed', how many fitted, room left, arrivals}
@@ -11,7 +11,8 @@
 -- uses: leases records arrivals moves schedule
 
 local q, MOST_REPORTED, MOST_HOLDS = queue_at(0), 25000, '3900'
-local push_command, delay, limit, token = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+local push_command, limit, token = ARGV[1], tonumber(ARGV[3]), ARGV[4]
+local delay, due_at = tonumber(ARGV[2]) or 0, tonumber(string.match(ARGV[2], '^@(%d+)') or 0)
 if token ~= '' and call('LINDEX', q.unique, '0') ~= token then return {'unlocked'} end
 
 local length = call('LLEN', q.list)
@@ -38,7 +39,7 @@ if arrived > 0 then
   if must_ask_again then return {'arrived', 0, 0, arrivals} end
 end
 
-local time, joining, twins, next_twin = server_time() + math.max(delay, 0), tasks, {}, 1
+local time, joining, twins, next_twin = math.max(server_time() + math.max(delay, 0), due_at), tasks, {}, 1
 while next_twin <= #ARGV[7] do
   local position, size, start = string.match(ARGV[7], '^(%d+) (%d+) ()', next_twin)
   local hold = string.sub(ARGV[7], start, start + size - 1)

@@ -40,6 +40,12 @@ class Counts final : public Check {
     }
   }
 
+  void on_end(const Run& run, const claims::Settlement& settlement) override {
+    for (const claims::Failure& failure : settlement.failures) {
+      if (failure.is_postponed) postponed_.insert({run.batch->hold, run.tasks[failure.index]});
+    }
+  }
+
   void on_report(const Actor& actor, const Report& report) override {
     if (const Push* push = actor.as<Push>()) check_push(actor, *push, report);
     if (const Edit* edit = actor.as<Edit>()) check_edit(actor, *edit, report);
@@ -77,11 +83,16 @@ class Counts final : public Check {
            edit->target == edit->queue;
   }
 
+  [[nodiscard]] bool spends_attempt(const Move& move) const {
+    return move.enters(Place::retry) &&
+           (move.from == nullptr || !postponed_.contains({move.from->hold, move.task}));
+  }
+
   void note_totals(const Move& move) {
     if (!move.leaves(Place::held)) return;
     Totals& totals = totals_[move.from->queue];
     if (move.enters(Place::failed)) ++totals.failed;
-    if (move.enters(Place::retry)) ++totals.retries;
+    if (spends_attempt(move)) ++totals.retries;
     // A twin that is released in the same step looks like the same task.
     const bool is_certain =
         is_plain(move.task) && !world().ledger.hold(move.from->hold).may_be_cancelled;
@@ -90,7 +101,7 @@ class Counts final : public Check {
 
   void note_attempts(const Step& step, const Move& move) {
     if (!is_plain(move.task)) return;
-    if (move.enters(Place::retry)) ++failures_[move.task];
+    if (spends_attempt(move)) ++failures_[move.task];
     const Edit* edit = step.actor.as<Edit>();
     const bool is_requeued = edit != nullptr && edit->target && is_work_of(step.actor, move);
     if (is_requeued || move.enters(Place::carried)) failures_[move.task] = 0;
@@ -199,6 +210,7 @@ class Counts final : public Check {
   std::vector<Totals> totals_;
   std::map<const Actor*, std::uint64_t> changed_by_;
   std::map<Task, Time> moved_at_;
+  std::set<std::pair<std::string, Task>> postponed_;
   std::map<Task, std::uint64_t> failures_;
   std::map<std::pair<std::string, Task>, std::uint64_t> failures_at_claim_;
 };

@@ -15,8 +15,8 @@ inline Neglect neglect_since(const World& world, const Actor& consumer, QueueId 
   if (!consumer.is_serving || consumer.is_signalled || consumer.as<Watch>()->has_rate()) return {};
   const Ledger::QueueFacts& facts = world.ledger.queue(queue);
   const QueueState& state = world.snapshot().queues[queue];
-  const Time able = std::max(
-      {consumer.idle_since, facts.open_since, world.ledger.queue(queue).had_suspect_until});
+  const Time able = std::max({consumer.idle_since, consumer.crowded_until, facts.open_since,
+                              world.ledger.queue(queue).had_suspect_until});
   // Only a consumer that stays is told of tasks that come while it waits.
   if (!consumer.as<Watch>()->stays()) return {};
   return {std::max(able, facts.stocked_since),

@@ -25,7 +25,7 @@ class Shares final : public Check {
   void on_time() override {
     if (!world().scenario.has(Feature::rate)) return;
     const Duration interval = world().scenario.interval;
-    if (!could_use_whole_rate()) {
+    if (world().scenario.has(Feature::max_running) || !could_use_whole_rate()) {
       hungry_since_ = never;
       return;
     }

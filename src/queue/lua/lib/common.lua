@@ -64,6 +64,11 @@ local function publish(q, text)
   redis.pcall('PUBLISH', 'tq:wake:' .. string.sub(q.leases, #'tq:leases:' + 1), text or '')
 end
 
+-- Returns when a pause ends by itself. An older tq pauses with a string, which has no end.
+local function pause_end(q)
+  return tonumber((redis.pcall('HGET', q.paused, 'until')))
+end
+
 -- Keeps a queue known for a week, even if it is empty. A user who may not do this works on.
 local function keep_known(q)
   redis.pcall('HINCRBY', q.counters, 'known', '0')

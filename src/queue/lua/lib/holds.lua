@@ -23,19 +23,26 @@ local function forget_hold(q, hold)
   free_followers(q, hold)
 end
 
+-- A hold has ended, and some consumer may be waiting for its place; see places.lua.
+local function announce_place(q)
+  if call('HDEL', q.notes, 'crowded') == 1 then publish(q, 'place') end
+end
+
 local function end_hold(q, hold)
   call('DEL', hold)
   call('ZREM', q.leases, hold)
   call('HDEL', q.history, hold)
   forget_hold(q, hold)
+  announce_place(q)
   if call('HGET', q.notes, 'lock') == hold then
     call('HDEL', q.notes, 'lock', 'head', 'aside')
     publish(q)
   end
 end
 
--- Keeps one of the hold's tasks for a retry after `pause`, or with no pause as failed.
-local function fail_task(q, hold, index, task, failures, deaths, reason, pause)
+-- Keeps one of the hold's tasks for a retry after `pause`, or with no pause as failed. A task that
+-- `is_postponed` has asked for that itself, which is no failure.
+local function fail_task(q, hold, index, task, failures, deaths, reason, pause, is_postponed)
   local id, _, consumer = read_hold_name(hold)
   local time = server_time() + (pause or 0)
   local record = record_maker(time, id, failures, deaths, consumer, reason)(index, task)
@@ -46,7 +53,7 @@ local function fail_task(q, hold, index, task, failures, deaths, reason, pause)
   else
     call('ZADD', q.failed, digits(time), record)
   end
-  add_to_counter(q, pause and 'retries' or 'failed', '1')
+  if not is_postponed then add_to_counter(q, pause and 'retries' or 'failed', '1') end
 end
 
 -- Locks the queue for a hold of tasks that are set aside, and notes which task comes after them.

@@ -6,6 +6,7 @@ local MOST_LEASES = '1000'
 local RECOVERY_MARGIN = 50000
 -- If the next task is due sooner than this, a message about it would cost more than it saves.
 local LEAST_ANNOUNCED = 5000
+local EXPIRY_PRECISION = 2000
 
 -- Marks the leases that have expired. A marked one that has expired again is handed to this caller,
 -- by extending it once more, so that only one consumer of a fleet spends time on it.
@@ -46,7 +47,10 @@ local function before_taking(q, claim)
   if q.first_lease and q.first_lease <= claim.now and claim.recovery_time > 0 then check_leases(q, claim) end
   if not q.has_other_keys then return end
   restore_inbox(q)
-  if not q.first_lease then call('DEL', q.notes) end
+  if not q.first_lease then
+    announce_place(q)
+    call('DEL', q.notes)
+  end
   -- An older tq ends a hold without freeing its followers.
   for _, hold in ipairs(call('ZRANGE', q.followed, '0', '15')) do
     if not call('ZSCORE', q.leases, hold) then free_followers(q, hold) end
@@ -62,7 +66,7 @@ local function before_taking(q, claim)
   q.has_history, q.has_tickets, q.due_by = call('EXISTS', q.history) == 1, call('EXISTS', q.tickets) == 1, now
 end
 
--- Returns the time until the next record is due or -1, and whether any retry is pending.
+-- Returns the time until the next record is due or a pause ends, or -1, and whether any retry is pending.
 local function next_due(q)
   local function first_after(key)
     local score = call('ZRANGEBYSCORE', key, '(' .. q.due_by, '(' .. digits(FOLLOWER_SCORE), 'WITHSCORES', 'LIMIT', '0', '1')[2]
@@ -70,6 +74,8 @@ local function next_due(q)
   end
   local retry = first_after(q.retries)
   local due_in = q.unreleased > 0 and 0 or math.min(retry, first_after(q.delayed)) - q.due_by
+  local resumes = q.state == 'paused' and pause_end(q)
+  if resumes then due_in = math.min(due_in, math.max(0, resumes - q.due_by) + EXPIRY_PRECISION) end
   -- The idle consumers that were about to look for what was due need not do so any more.
   if q.has_taken_due and q.due_retries == 0 and due_in >= LEAST_ANNOUNCED then
     publish(q, due_in == math.huge and 'next' or 'next ' .. digits(due_in))
