@@ -45,7 +45,7 @@ class Counts final : public Check {
     if (const Edit* edit = actor.as<Edit>()) check_edit(actor, *edit, report);
     if (!report.is_complete) return;
     if (const Peek* peek = actor.as<Peek>()) check_peek(actor, *peek, report);
-    if (const Stats* stats = actor.as<Stats>()) check_stats(actor, stats->queue, report.counts);
+    if (const auto* stats = actor.as<Stats>()) check_stats(actor, stats->queue, report.counts);
   }
 
  private:

@@ -29,7 +29,7 @@ class Isolation final : public Check {
 
   // A consumer ends by itself only if every one of its queues is refused.
   void on_report(const Actor& actor, const Report& report) override {
-    const Watch* watch = actor.as<Watch>();
+    const auto* watch = actor.as<Watch>();
     if (watch == nullptr || !watch->stays() || watch->terms.drains || actor.is_signalled ||
         !report.is_complete) {
       return;

@@ -150,7 +150,8 @@ class Order final : public Check {
         move.to->due < world().now() + *push->rules.delay) {
       fail("task ", move.task, " is due before its delay is over");
     }
-    if ((move.leaves(Place::delayed) || move.leaves(Place::retry)) && move.to != nullptr &&
+    if (move.from == nullptr || move.to == nullptr) return;
+    if ((move.leaves(Place::delayed) || move.leaves(Place::retry)) &&
         move.from->due > world().now() && step.actor.as<Watch>() != nullptr) {
       fail("task ", move.task, " left ", describe(move.from), " before it was due");
     }
