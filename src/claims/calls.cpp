@@ -117,8 +117,9 @@ struct Sender {
   }
 
   void operator()(const Reserve& reserve) {
-    for (const Group& group : reserve.groups) {
-      send(for_group(scripts::reserve, group).add(reserve.starts, reserve.lead));
+    for (const Group& group : reserve.asked()) {
+      send(for_group(scripts::reserve, group)
+               .add(reserve.starts, reserve.not_before, reserve.not_before + reserve.lead));
     }
   }
 
@@ -236,9 +237,9 @@ struct Receiver {
 
   void operator()(const Reserve& reserve) {
     Reserved event{reserve, {}};
-    for (std::size_t i = 0; i < reserve.groups.size(); ++i) {
+    for (std::size_t i = 0; i < reserve.asked().size(); ++i) {
       auto& grant = event.grants.emplace_back();
-      if (note_error(*call.commands[i], reserve.groups[i])) continue;
+      if (note_error(*call.commands[i], reserve.asked()[i])) continue;
       const redis::Reply& answer = call.commands[i]->reply;
       grant = {answer[0].count(), Duration(answer[1].integer), answer[2].integer};
     }

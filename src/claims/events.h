@@ -50,7 +50,7 @@ struct Reserved {
   };
 
   Reserve request;
-  std::vector<std::optional<Grant>> grants;  // One for each group, or nothing if its call failed.
+  std::vector<std::optional<Grant>> grants;  // One for each call, or nothing if it failed.
 };
 
 struct Failed {

@@ -13,16 +13,14 @@ constexpr Duration longest_between_asks = 1s;
 // The next reservation must be answered before the starts of this one run out.
 Duration lead_for(Duration round_trip) { return 2 * round_trip + 5ms; }
 
-// Gives back this many of the latest reservation's starts, as far as it has any.
-void unreserve(State& state, std::size_t unused, std::vector<Request>& requests) {
-  for (Unreserve& held : state.pace.latest) {
-    const std::size_t count = std::min(unused, held.starts);
-    if (count == 0) continue;
-    held.kept = held.starts - count;
-    requests.emplace_back(held);
-    held.receipt -= static_cast<Duration::rep>(count) * state.terms.interval.count();
-    held.starts = held.kept;
-  }
+// Gives back the rest of a group's starts.
+void keep_only(std::size_t kept, Unreserve& held, Duration interval,
+               std::vector<Request>& requests) {
+  if (kept >= held.starts) return;
+  held.kept = kept;
+  requests.emplace_back(held);
+  held.receipt -= static_cast<Duration::rep>(held.starts - kept) * interval.count();
+  held.starts = kept;
 }
 
 }  // namespace
@@ -42,7 +40,10 @@ void keep_pace(Planning& p, const Sharing& sharing) {
   const std::size_t covered = std::min(sharing.unstarted, pace.starts.size());
   // A start that found no task or no job must not be used later, among other consumers' starts.
   if (covered < pace.starts.size() && (state.is_closed || p.is_due(pace.starts[covered] + lead))) {
-    unreserve(state, pace.starts.size() - covered, p.plan.requests);
+    for (Unreserve& held : pace.latest) {
+      const std::size_t unused = std::min(pace.starts.size() - covered, held.starts);
+      keep_only(held.starts - unused, held, state.terms.interval, p.plan.requests);
+    }
     pace.starts.resize(covered);
     pace.next_ask = Time{};
   }
@@ -60,7 +61,7 @@ void keep_pace(Planning& p, const Sharing& sharing) {
   const std::size_t wanted =
       sharing.unclaimed + (pace.are_tasks_quick && sharing.has_tasks_left ? sharing.unstarted : 0);
   const std::size_t ahead = pace.starts.size() - covered;
-  if (pace.asking || wanted <= ahead || !p.is_due(pace.next_ask)) return;
+  if (pace.asking || groups.empty() || wanted <= ahead || !p.is_due(pace.next_ask)) return;
   pace.asking = Reserve{state.round, std::move(groups), wanted - ahead, lead};
   pace.asked_at = p.now;
   p.plan.requests.emplace_back(*pace.asking);
@@ -78,16 +79,20 @@ void apply(State& state, const Reserved& event, Time now) {
   }
   const Duration interval = state.terms.interval;
   std::vector<Unreserve> held;
+  if (event.request.granted) held.push_back(*event.request.granted);
   for (std::size_t i = 0; i < event.grants.size(); ++i) {
-    if (!event.grants[i]) continue;
-    Unreserve group{event.request.groups[i], event.grants[i]->receipt, event.grants[i]->starts,
-                    starts};
-    if (group.starts > starts) state.to_send.emplace_back(group);
-    group.receipt -= static_cast<Duration::rep>(group.starts - starts) * interval.count();
-    group.starts = starts;
-    held.push_back(std::move(group));
+    const auto& grant = event.grants[i];
+    if (grant) held.push_back({event.request.asked()[i], grant->receipt, grant->starts});
   }
+  for (Unreserve& group : held) keep_only(starts, group, interval, state.to_send);
   if (!is_awaited) return;
+  if (starts > 0 && held.size() < event.request.groups.size()) {
+    pace.asking->starts = starts;
+    pace.asking->granted = held.front();
+    pace.asking->not_before = first_in;
+    state.to_send.emplace_back(*pace.asking);
+    return;
+  }
   pace.round_trips = {now - pace.asked_at, pace.round_trips[0]};
   pace.asking.reset();
   const Duration lead = event.request.lead;
@@ -98,8 +103,8 @@ void apply(State& state, const Reserved& event, Time now) {
     pace.next_ask = start - lead;
     return;
   }
-  // Two consumers can each get one group and lose the other, and will then both give theirs back.
-  // So a start that has only just been taken is worth asking for again, at a random time.
+  // A consumer gives its start back if a later group refuses it. So a start that has only just been
+  // taken is worth asking for again, at a random time.
   const bool may_come_back = first_in > interval - lead && event.request.groups.size() > 1;
   const Duration soon = lead / 2 + lead * static_cast<Duration::rep>(state.random() % 1000) / 1000;
   std::uint64_t consumers = 1;

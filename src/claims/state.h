@@ -115,18 +115,29 @@ struct Recover {
   std::size_t tasks = 0;  // This and `failed` count what earlier calls have done.
   std::size_t failed = 0;
 };
-struct Reserve {
-  Round round;
-  std::vector<Group> groups;  // Each gets a call.
-  std::size_t starts;
-  Duration lead;  // How far ahead they may lie.
-};
 // The starts that one group has reserved. As a request, it gives back all but `kept` of them.
 struct Unreserve {
   Group queues;
   std::int64_t receipt;
   std::size_t starts;
   std::size_t kept = 0;
+};
+
+// The first group is asked first, and the others only for what it has granted. If all were asked at
+// once, two consumers could each win one group and lose the other, and neither could start.
+struct Reserve {
+  Round round;
+  std::vector<Group> groups;
+  std::size_t starts;
+  Duration lead;  // How far ahead they may lie.
+  std::optional<Unreserve>
+      granted{};  // This is from the first group, whose first start is so far ahead.
+  Duration not_before{};
+
+  // The groups that get a call.
+  [[nodiscard]] std::span<const Group> asked() const {
+    return granted ? std::span(groups).subspan(1) : std::span(groups).first(1);
+  }
 };
 
 using Request =

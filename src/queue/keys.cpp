@@ -109,7 +109,7 @@ Listing parse_listing(std::string_view listing) {
   std::string_view suffix = take_until(listing, ':');
   take_until(suffix, '+');
   const auto lease = parse_decimal(suffix);
-  if (!lease || std::cmp_greater(*lease, longest_duration / 1ms)) return {listing, std::nullopt};
+  if (!lease || *lease > std::uint64_t{longest_duration / 1ms}) return {listing, std::nullopt};
   return {listing, std::chrono::milliseconds(*lease)};
 }
 

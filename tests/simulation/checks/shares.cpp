@@ -69,7 +69,9 @@ class Shares final : public Check {
     }
     // A start may be used for two round trips after its time. Its grant and its claim take two
     // more.
-    const Duration slack = 4 * world().scenario.round_trip() + timer_slack;
+    // Across slots, a grant takes twice as long, and so do the times that depend on it.
+    const int round_trips = world().scenario.topology == Topology::standalone ? 4 : 8;
+    const Duration slack = round_trips * world().scenario.round_trip() + timer_slack;
     for (const QueueId queue : watch.queues) {
       Time& earliest = earliest_[queue];
       earliest = std::max(earliest, world().now()) + std::ssize(run.tasks) * watch.terms.interval;
