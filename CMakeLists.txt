@@ -41,6 +41,10 @@ find_package(Threads REQUIRED)
 find_path(HIREDIS_INCLUDE_DIR hiredis/read.h REQUIRED)
 find_library(HIREDIS_LIBRARY NAMES libhiredis.a hiredis REQUIRED)
 
+# Parsing these again for each file would be a third of the build's time.
+set(common_headers <algorithm> <chrono> <deque> <functional> <list> <map> <memory> <memory_resource>
+                   <optional> <random> <set> <span> <string> <variant> <vector>)
+
 add_subdirectory(src)
 if(TQ_TESTS)
   enable_testing()

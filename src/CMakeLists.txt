@@ -6,9 +6,12 @@ add_custom_command(
           -P ${CMAKE_CURRENT_SOURCE_DIR}/queue/lua/embed.cmake
   DEPENDS ${lua_files} queue/keys.h
   VERBATIM)
+add_custom_target(tq_scripts DEPENDS ${generated}/queue/scripts.h)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
-add_library(tq_core STATIC ${sources} ${generated}/queue/scripts.h)
+add_library(tq_core STATIC ${sources})
+add_dependencies(tq_core tq_scripts)
+target_precompile_headers(tq_core PRIVATE ${common_headers})
 target_include_directories(tq_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 # Only OpenSSL's headers are used: the library is loaded when a URL asks for TLS.
 target_include_directories(tq_core SYSTEM PRIVATE ${generated} ${HIREDIS_INCLUDE_DIR}

@@ -22,6 +22,7 @@ set_property(SOURCE e2e/output_test.cpp PROPERTY COMPILE_DEFINITIONS
              TQ_ROOMY_PIPE_LIBRARY="$<TARGET_FILE:tq_roomy_pipe>")
 # Tests spend their time waiting for other processes, so optimizing them only slows the build.
 target_compile_options(tq_tests PRIVATE -O0)
+target_precompile_headers(tq_tests PRIVATE ${common_headers} <filesystem> <gtest/gtest.h>)
 add_dependencies(tq_tests tq tq_clock_offset tq_roomy_pipe)
 gtest_discover_tests(tq_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 

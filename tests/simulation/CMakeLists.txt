@@ -14,6 +14,7 @@ target_compile_definitions(tq_simulation PRIVATE TQ_BINARY_DIR="${PROJECT_BINARY
                                                  TQ_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                  TQ_CLOCK_LIBRARY="$<TARGET_FILE:tq_set_clock>")
 target_compile_options(tq_simulation PRIVATE -O1)
+target_precompile_headers(tq_simulation PRIVATE ${common_headers} <filesystem>)
 foreach(call connect send read shutdown close ppoll sigtimedwait getentropy getpid uname
              _ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv)
   target_link_options(tq_simulation PRIVATE LINKER:--wrap=${call})
