@@ -43,6 +43,11 @@ void watch_for_life(QueueState& queue, const Report& report, bool has_leases) {
   }
 }
 
+// One consumer can release a due task for all, but each must see for itself that a pause has ended.
+Duration stagger(State& state, const QueueState& queue) {
+  return queue.report.state == Report::State::paused ? 0s : state.stagger(queue.consumers);
+}
+
 void note_report(State& state, QueueId id, const Claim& claim, queue::PartReply& part, Time now) {
   QueueState& queue = state.of[id];
   Report& report = *part.report;
@@ -71,7 +76,8 @@ void note_report(State& state, QueueId id, const Claim& claim, queue::PartReply&
                      report.waiting == 0);
   // A message that came after the claim was sent may be newer than its report.
   Time alarm = report.due_in ? now + *report.due_in : never;
-  if (report.due_in > 0s) alarm += state.stagger(queue.consumers);
+  queue.report.state = report.state;
+  if (report.due_in > 0s) alarm += stagger(state, queue);
   queue.alarm = claim.round < queue.announced ? std::min(queue.alarm, alarm) : alarm;
   if (claim.round >= queue.woken) queue.has_task_in_inbox = false;
   queue.reported = claim.round;
@@ -252,7 +258,7 @@ void apply(State& state, Woken event, Time /*now*/) {
 
 void apply(State& state, const Announced& event, Time now) {
   QueueState& queue = state.of[event.queue];
-  const Time alarm = event.due_in ? now + *event.due_in + state.stagger(queue.consumers) : never;
+  const Time alarm = event.due_in ? now + *event.due_in + stagger(state, queue) : never;
   queue.alarm = event.is_next ? alarm : std::min(queue.alarm, alarm);
   queue.announced = state.round;
 }
