@@ -14,7 +14,10 @@ using Json = nlohmann::json;
 
 void require_used(const Fields& fields, const FieldNames& names, std::string_view explanation) {
   for (const std::string& name : names.used) {
-    if (fields.contains(name)) continue;
+    const auto stands_in = [&](const auto& pair) {
+      return pair.second == name && fields.contains(pair.first);
+    };
+    if (fields.contains(name) || std::ranges::any_of(names.in_place_of, stands_in)) continue;
     throw Error(Fault::data, "the task has no field ", quote(name), explanation);
   }
 }
@@ -125,7 +128,8 @@ class MemberCollector final : public nlohmann::json_sax<Json> {
     if (depth_ == 0) throw Error(Fault::data, "the task is neither a JSON object nor an array");
     if (depth_ == 1) {
       const std::string name = name_ ? *name_ : cat(++elements_);
-      current_ = names_.used.contains(name) ? &fields_[name] : nullptr;
+      current_ = names_.used.contains(name) || names_.in_place_of.contains(name) ? &fields_[name]
+                                                                                 : nullptr;
     }
     if (current_ == nullptr) return true;
     if (depth_ > 1 && !contains("{[:", {&current_->back(), 1})) *current_ += ',';

@@ -21,6 +21,8 @@ struct FieldNames {
   // These look like code, so they are left alone. Replacing them would let a task decide which
   // parts of a script are placeholders, so a JSON task that has such a member fails.
   std::set<std::string, std::less<>> unusable{};
+  // A JSON task may have a member with the first name, such as "No.", in place of the second.
+  std::map<std::string, std::string, std::less<>> in_place_of{};
 };
 
 // Returns every field that is used. Throws Fault::data, with a message that can be a failed task's

@@ -144,8 +144,12 @@ std::string quote(std::string_view text) {
 
 std::string shell_word(std::string_view text) {
   constexpr std::string_view plain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@";
-  if (!text.empty() && text.find_first_not_of(plain) == std::string_view::npos) return cat(text);
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@=";
+  // A word with an equals sign could be an assignment, unless it is an option.
+  const bool may_assign = contains(text, "=") && !text.starts_with('-');
+  if (!text.empty() && !may_assign && text.find_first_not_of(plain) == std::string_view::npos) {
+    return cat(text);
+  }
   const bool needs_escapes = printable(text) != text;
   std::string inside;
   for (const char byte : text) {

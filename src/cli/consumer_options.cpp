@@ -18,9 +18,11 @@ std::size_t spare_connections(std::size_t jobs) {
 
 }  // namespace
 
-void ConsumerOptions::declare_safety(Grammar& grammar) {
-  grammar.heading("Crashes and signals");
+void ConsumerOptions::declare_grace(Grammar& grammar) {
   grammar.duration("--grace", plan.grace, "On a signal, wait this long (25s; Ctrl-C: no limit)");
+}
+
+void ConsumerOptions::declare_crashes(Grammar& grammar) {
   grammar.duration("--lease", terms.lease, "How soon a dead consumer's tasks return (15s)", 200ms);
   grammar.flag("--at-most-once", at_most_once, "Never repeat a task; a crash may lose one");
 }

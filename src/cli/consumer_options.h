@@ -19,7 +19,8 @@ struct ConsumerOptions {
     consumer::Ending ending;
   };
 
-  void declare_safety(Grammar& grammar);
+  void declare_grace(Grammar& grammar);
+  void declare_crashes(Grammar& grammar);
 
   // Call this before the first request to the server. It returns a check to call after that, which
   // throws if the server lacks a command that waiting for tasks needs.

@@ -21,7 +21,9 @@ class Pop final : public Action {
     grammar.timeout("-t,--timeout", plan.idle_timeout,
                     "Wait for a first task for at most this long");
     options_.output.declare(grammar);
-    options_.declare_safety(grammar);
+    grammar.heading("Crashes and signals");
+    options_.declare_grace(grammar);
+    options_.declare_crashes(grammar);
   }
 
   Exit run(const Invocation& invocation) override {

@@ -5,6 +5,7 @@
 
 #include "cli/confirmation.h"
 #include "cli/consumer_options.h"
+#include "cli/dry_run.h"
 #include "cli/queue_names.h"
 #include "jobs/job.h"
 #include "output/stream_sink.h"
@@ -89,7 +90,7 @@ class Watch final : public Action {
  public:
   void declare(Grammar& grammar) override {
     Plan& plan = options_.plan;
-    grammar.heading("Running commands ({} is the task; {.} {/} {//} {/.} are parts of a path)");
+    grammar.heading("Running commands ({} is the task, {.} {/} {//} {/.} path parts, {%} the job)");
     grammar.number("-j,--jobs", options_.jobs, 1, "Run up to N commands at once (1)", 4096);
     grammar.choice("--drain", plan.until, Plan::Until::drained,
                    "Stop when no task waits and no retry is pending");
@@ -101,6 +102,7 @@ class Watch final : public Action {
             [this](std::string_view name) { fields_ = parse_field_format(name); },
             "Give the task's fields as {1} or {name}")
         .choices = {"tsv", "tabs", "json"};
+    grammar.flag("--dry-run", is_dry_run_, "Print the commands; take and run nothing");
     grammar.flag("--persistent", persistent_, "Keep the command running; send it tasks on stdin");
     grammar.heading("Failures");
     grammar.number("--retries", plan.retries, 0, "Try a task again up to N times (0)",
@@ -112,13 +114,13 @@ class Watch final : public Action {
     grammar.number("--max-failures", plan.max_failures, 1,
                    "Stop and exit 1 once N tasks have become failed");
     grammar.heading("Output and records");
+    grammar.text("--output", "PATH", output_, "Append each task's output to a file: logs/{/}.log");
     grammar.flag("--group", groups_, "Keep each task's whole output together");
     grammar.flag("--tag", tags_, "Start each line of output with the task");
     grammar.flag("--reply", replies_, "Send a task's stdout to its waiting tq call");
     grammar.text("--log", "FILE", options_.journal.log_path,
                  "Append a line of JSON for each attempt");
     grammar.flag("--progress", shows_progress_, "Keep a progress line on the terminal");
-    grammar.flag("-v,--verbose", options_.journal.is_verbose, "Write a message for each task");
     grammar.heading("Sharing the work");
     grammar.value(
         "--weights", "N,N...",
@@ -130,8 +132,11 @@ class Watch final : public Action {
         "Limit starts, together with other consumers");
     grammar.number("--max-running", options_.terms.max_running, 1,
                    "Limit running tasks, counting every consumer's");
-    options_.declare_safety(grammar);
+    grammar.heading("Stopping");
+    options_.declare_grace(grammar);
     grammar.begin_rare_options();
+    options_.declare_crashes(grammar);
+    grammar.flag("-v,--verbose", options_.journal.is_verbose, "Write a message for each task");
     grammar.flag("--no-replace", no_replace_, "Leave braces in the command alone");
     grammar.number("--batch", batch_, 1, "Tasks at once, also with --persistent (1)",
                    BatchSize::most_tasks);
@@ -157,6 +162,12 @@ class Watch final : public Action {
     options_.journal.shows_progress = shows_progress_ && isatty(STDERR_FILENO) == 1;
     options_.journal.shows_summary =
         has_fixed_end && !releases_only_ && os::may_draw_on(STDERR_FILENO);
+    if (is_dry_run_) {
+      const jobs::JobRules rules = job_rules(invocation);
+      redis::Client client(invocation.server.settings());
+      check_on_server(client, queues);
+      return dry_run(client, queues, rules, options_.plan.count);
+    }
     const ConsumerOptions::MakeSink make_sink = choose_sink(invocation);
 
     redis::Client client(invocation.server.settings());
@@ -198,16 +209,16 @@ class Watch final : public Action {
 
   void check(const Grammar& grammar, bool has_command, std::size_t queues) const {
     if (!has_command) {
-      grammar.refuse(
-          {"--jobs", "--persistent", "--no-replace", "--fields", "--retries", "--backoff",
-           "--task-timeout", "--breaker", "--max-failures", "--group", "--tag", "--reply"},
-          "needs a command after --");
+      grammar.refuse({"--jobs", "--persistent", "--no-replace", "--fields", "--retries",
+                      "--backoff", "--task-timeout", "--breaker", "--max-failures", "--group",
+                      "--tag", "--reply", "--output", "--dry-run"},
+                     "needs a command after --");
     } else if (releases_only_ || prints_) {
       grammar.refuse({"--release-only", "--print"}, "cannot be used with a command");
     } else if (persistent_) {
       grammar.refuse({"--raw"},
                      "cannot keep a --persistent command's tasks apart; use -0 or --json");
-      grammar.refuse({"--fields", "--group", "--tag"},
+      grammar.refuse({"--fields", "--group", "--tag", "--output", "--dry-run"},
                      "needs a command that runs once for each task, so not --persistent");
     } else {
       grammar.refuse({"--batch", "--null", "--raw", "--json", "--with-queue"},
@@ -241,14 +252,21 @@ class Watch final : public Action {
   }
 
   [[nodiscard]] ConsumerOptions::MakeSink choose_sink(const Invocation& invocation) const {
-    Format format = options_.output.format(invocation.grammar, options_.plan.count);
-    const auto& command = invocation.operands.after_dashes;
-    if (!command) {
-      return [rules = output::StreamRules{format, batch_, std::nullopt, options_.at_most_once}](
-                 redis::Client& /*client*/, output::Console& console) {
-        return std::make_unique<output::StreamSink>(console, rules);
+    if (invocation.operands.after_dashes) {
+      return [rules = job_rules(invocation)](redis::Client& client, output::Console& console) {
+        return jobs::make_job_pool(rules, client, console);
       };
     }
+    const Format format = options_.output.format(invocation.grammar, options_.plan.count);
+    return [rules = output::StreamRules{format, batch_, std::nullopt, options_.at_most_once}](
+               redis::Client& /*client*/, output::Console& console) {
+      return std::make_unique<output::StreamSink>(console, rules);
+    };
+  }
+
+  [[nodiscard]] jobs::JobRules job_rules(const Invocation& invocation) const {
+    Format format = options_.output.format(invocation.grammar, options_.plan.count);
+    const auto& command = invocation.operands.after_dashes;
     const jobs::Program program({command->begin(), command->end()},
                                 no_replace_ ? jobs::Braces::kept : jobs::Braces::replaced, fields_);
     if (persistent_ && program.arguments().has_placeholders()) {
@@ -257,20 +275,19 @@ class Watch final : public Action {
                   "add --no-replace");
     }
     format.alone = format.terminal = false;
-    const jobs::JobRules rules{.program = program,
-                               .jobs = options_.jobs,
-                               .task_timeout = task_timeout_,
-                               .grace_after_timeout = options_.plan.grace,
-                               .is_persistent = persistent_,
-                               .format = format,
-                               .batch = batch_,
-                               .groups_output = groups_,
-                               .tags_output = tags_,
-                               .shows_progress = options_.journal.shows_progress,
-                               .replies = replies_};
-    return [rules](redis::Client& client, output::Console& console) {
-      return jobs::make_job_pool(rules, client, console);
-    };
+    jobs::JobRules rules{.program = program,
+                         .jobs = options_.jobs,
+                         .task_timeout = task_timeout_,
+                         .grace_after_timeout = options_.plan.grace,
+                         .is_persistent = persistent_,
+                         .format = format,
+                         .batch = batch_,
+                         .groups_output = groups_,
+                         .tags_output = tags_,
+                         .shows_progress = options_.journal.shows_progress,
+                         .replies = replies_};
+    if (!output_.empty()) rules.output.emplace(output_, fields_);
+    return rules;
   }
 
   ConsumerOptions options_;
@@ -282,6 +299,8 @@ class Watch final : public Action {
   bool groups_ = false;
   bool tags_ = false;
   bool replies_ = false;
+  bool is_dry_run_ = false;
+  std::string output_;
   bool shows_progress_ = false;
   bool prints_ = false;
   bool releases_only_ = false;

@@ -12,31 +12,6 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-// Paths ------------------------------------------------------------------------------------------
-
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-std::string_view without_extension(std::string_view path) {
-  const std::string_view name = base_name(path);
-  const std::size_t dot = name.rfind('.');
-  // The dots that start a hidden file's name are not an extension.
-  if (dot == npos || name.find_first_not_of('.') > dot) return path;
-  return path.substr(0, path.size() - name.size() + dot);
-}
-
-// A final slash is ignored, so that the base name of "in/photos/" is "photos" and not empty.
-std::string_view without_final_slashes(std::string_view path) {
-  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-  return path;
-}
-
-std::string_view folder_of(std::string_view path) {
-  const std::size_t slash = path.rfind('/');
-  return slash == npos ? "." : without_final_slashes(path.substr(0, slash + 1));
-}
-
-// Advice -----------------------------------------------------------------------------------------
-
 // GNU parallel fills in {1} and {#}, so whoever writes them where a placeholder may stand expects
 // a value. After $, ] or ) they belong to a shell or to a regular expression.
 void refuse_unfilled(std::span<const std::string> words, FieldFormat format) {
@@ -80,22 +55,21 @@ Error too_long_for_argument() {
 }
 
 Arguments::Arguments(const std::vector<std::string>& words, Braces braces, FieldFormat fields)
-    : format_(fields) {
+    : placeholders_(fields) {
   for (std::size_t i = 0; i < words.size(); ++i) {
     if (braces == Braces::kept) {
       words_.push_back({{words[i]}});
       continue;
     }
     const auto words_so_far = std::span(words).first(i + 1);
-    refuse_unfilled(words_so_far, format_);
+    refuse_unfilled(words_so_far, fields);
     CutWord cut;
-    for (const Piece& piece : words_.emplace_back(parse(words[i]))) {
+    for (const Piece& piece : words_.emplace_back(placeholders_.parse(words[i]))) {
       if (!piece.placeholder) {
-        (cut.placeholder.empty() ? cut.before : cut.after) += piece.text;
+        (cut.placeholder.empty() ? cut.before : cut.after) += piece.is_slot ? "1" : piece.text;
         continue;
       }
       if (cut.placeholder.empty()) cut.placeholder = piece.text;
-      if (!piece.placeholder->field.empty()) names_.used.insert(piece.placeholder->field);
     }
     if (cut.placeholder.empty()) continue;
     has_placeholders_ = true;
@@ -103,72 +77,19 @@ Arguments::Arguments(const std::vector<std::string>& words, Braces braces, Field
       // The word is not quoted, as it may have a secret, such as a header with a token.
       throw Error(Fault::usage, "a task could run as code in word ", i + 1,
                   " of the command, because ", danger->cause, "; ", danger->advice,
-                  format_ == FieldFormat::none ? "; or add --no-replace to keep the braces" : "");
+                  fields == FieldFormat::none ? "; or add --no-replace to keep the braces" : "");
     }
   }
 }
 
-Arguments::Word Arguments::parse(std::string_view word) {
-  Word pieces;
-  const auto add_text = [&](std::string_view text) {
-    if (!text.empty()) pieces.push_back({cat(text)});
-  };
-  for (std::size_t close = 0; (close = word.find('}', close)) != npos;) {
-    const std::size_t open = word.rfind('{', close);
-    const std::string_view name = word.substr(open + 1, close - open - 1);
-    std::optional<Placeholder> placeholder = open == npos ? std::nullopt : placeholder_for(name);
-    if (open != npos && !placeholder) names_.unusable.emplace(name);
-    // In ${HOME}, the braces are the shell's.
-    if (!placeholder || (open > 0 && word[open - 1] == '$' && !placeholder->field.empty())) {
-      ++close;
-      continue;
-    }
-    add_text(word.substr(0, open));
-    pieces.push_back({cat("{", name, "}"), std::move(placeholder)});
-    word.remove_prefix(std::exchange(close, 0) + 1);
-  }
-  add_text(word);
-  return pieces;
-}
-
-std::optional<Arguments::Placeholder> Arguments::placeholder_for(std::string_view name) const {
-  static constexpr std::array<std::string_view, 5> cuts{"", ".", "/", "//", "/."};
-  const std::string_view number = name.substr(0, name.find_first_not_of("0123456789"));
-  const auto* cut = std::ranges::find(cuts, name.substr(number.size()));
-  if (cut != cuts.end() && (number.empty() || format_ != FieldFormat::none)) {
-    return Placeholder{static_cast<Cut>(cut - cuts.begin()), cat(number)};
-  }
-  // A spreadsheet's column may be named "First name". These bytes belong to JSON or to a script.
-  const bool is_name = format_ == FieldFormat::json &&
-                       name.find_first_of("\"'`$;:|<>=,}\\\t\n") == npos &&
-                       !name.starts_with(' ') && !name.ends_with(' ');
-  return is_name ? std::optional(Placeholder{Cut::whole, cat(name)}) : std::nullopt;
-}
-
-std::string_view Arguments::value_of(const Placeholder& placeholder, std::string_view task,
-                                     const Fields& fields) {
-  const std::string_view path = placeholder.field.empty() ? task : fields.at(placeholder.field);
-  switch (placeholder.cut) {
-    case Cut::no_extension: return without_extension(path);
-    case Cut::base_name: return base_name(without_final_slashes(path));
-    case Cut::folder: return folder_of(without_final_slashes(path));
-    case Cut::base_name_no_extension:
-      return without_extension(base_name(without_final_slashes(path)));
-    case Cut::whole: break;
-  }
-  return path;
-}
-
-std::vector<std::string> Arguments::expand(std::string_view task) const {
-  const Fields fields =
-      format_ == FieldFormat::none ? Fields() : parse_fields(task, format_, names_);
+std::vector<std::string> Arguments::expand(std::string_view task, std::size_t slot) const {
+  const Placeholders::Values values = placeholders_.values_for(task, slot);
   std::vector<std::string> arguments;
   bool is_after_dashes = false;
   for (const Word& word : words_) {
     std::string& argument = arguments.emplace_back();
     for (const Piece& piece : word) {
-      const std::string_view value =
-          piece.placeholder ? value_of(*piece.placeholder, task, fields) : piece.text;
+      const std::string_view value = values.of(piece);
       if (argument.size() + value.size() >= longest_argument) throw too_long_for_argument();
       argument += value;
     }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/fields.h"
+#include "jobs/placeholders.h"
 
 namespace tq::jobs {
 
@@ -26,33 +26,15 @@ class Arguments {
   Arguments(const std::vector<std::string>& words, Braces braces,
             FieldFormat fields = FieldFormat::none);
 
+  // {%} does not count, as it is not the task.
   [[nodiscard]] bool has_placeholders() const { return has_placeholders_; }
 
   // Throws Fault::data, with a message that can be the task's reason, if the task does not fit.
-  [[nodiscard]] std::vector<std::string> expand(std::string_view task) const;
+  [[nodiscard]] std::vector<std::string> expand(std::string_view task, std::size_t slot = 1) const;
 
  private:
-  // What a placeholder takes of the task or the field, as a path.
-  enum class Cut { whole, no_extension, base_name, folder, base_name_no_extension };
-
-  struct Placeholder {
-    Cut cut;
-    std::string field;  // Empty for the task itself.
-  };
-  struct Piece {
-    std::string text;  // As it was written, braces included.
-    std::optional<Placeholder> placeholder{};
-  };
-  using Word = std::vector<Piece>;
-
-  [[nodiscard]] Word parse(std::string_view word);
-  [[nodiscard]] std::optional<Placeholder> placeholder_for(std::string_view name) const;
-  [[nodiscard]] static std::string_view value_of(const Placeholder& placeholder,
-                                                 std::string_view task, const Fields& fields);
-
-  FieldFormat format_;
+  Placeholders placeholders_;
   std::vector<Word> words_;
-  FieldNames names_;
   bool has_placeholders_ = false;
 };
 

@@ -28,7 +28,6 @@ class CommandJob final : public Job {
     result_ = {.settlement = {std::move(batch)}, .slot = process_.slot()};
     try {
       if (launch()) return;
-      context_.note_failed_start();
     } catch (const Error& unfit_task) {
       result_.settlement.handled = 1;
       result_.settlement.failures = {{0, unfit_task.what(), true}};
@@ -65,13 +64,22 @@ class CommandJob final : public Job {
   void leave_output() override { process_.leave_output(); }
 
  private:
-  // Returns false, with errno set, if the command cannot be started. Throws if that is the task's
-  // fault.
+  // Returns false if the command cannot be started. Throws if that is the task's fault.
   bool launch() {
     const claims::Batch& batch = *result_.settlement.batch;
     const Program& program = context_.rules.program;
     const std::string_view task = batch.tasks[0];
-    const std::vector<std::string> arguments = program.arguments().expand(task);
+    const std::vector<std::string> arguments = program.arguments().expand(task, process_.slot());
+    Process::Purpose purpose{task, context_.rules.replies && !batch.tickets.empty(), {}, {}};
+    std::string file_name;
+    if (context_.rules.output) {
+      purpose.file_name = file_name = context_.rules.output->name_for(task, process_.slot());
+      purpose.file = std::make_shared<os::Fd>(OutputPath::open(file_name));
+    }
+    if (purpose.file && !*purpose.file) {
+      context_.note_failed_start(file_name);
+      return false;
+    }
     std::vector variables{cat("TQ_QUEUE=", batch.queue->name()),
                           cat("TQ_ATTEMPT=", batch.history(0).attempts() + 1),
                           process_.slot_variable()};
@@ -82,21 +90,21 @@ class CommandJob final : public Job {
     // Programs such as ffmpeg and ssh would take a task on stdin for typed input.
     const bool is_argument = program.arguments().has_placeholders();
     const os::Fd input = is_argument ? os::Fd() : as_input(task);
-    if (!is_argument && !input) return false;
     const auto try_start = [&] {
       return process_.start(
           {.path = program.path().c_str(),
            .arguments = pointers_to(arguments).data(),
            .environment = program.environment(variables).data(),
            .descriptors = {is_argument ? os::null_device() : input.get(), -1, -1, -1}},
-          {task, context_.rules.replies && !batch.tickets.empty()});
+          purpose);
     };
-    bool has_started = try_start();
+    bool has_started = (is_argument || input) && try_start();
     if (!has_started && errno == E2BIG && is_text) {
       variables.pop_back();
       has_started = try_start();
     }
     if (!has_started && errno == E2BIG && is_argument) throw too_long_for_argument();
+    if (!has_started) context_.note_failed_start();
     if (has_started && context_.rules.task_timeout) {
       process_.set_deadline(now() + *context_.rules.task_timeout);
     }

@@ -8,7 +8,7 @@ namespace tq::jobs {
 // After the system has refused a process, no more jobs run than it allowed, for this long.
 inline constexpr Duration shortage_time = 1s;
 
-// Each job has up to three pipes and two temporary files.
+// Each job has up to three pipes, two temporary files and a file for --output.
 inline constexpr std::uint64_t files_per_job = 6;
 
 class Job {

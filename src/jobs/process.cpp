@@ -4,6 +4,7 @@
 #include <sys/statvfs.h>
 
 #include <cerrno>
+#include <cstring>
 
 namespace tq::jobs {
 namespace {
@@ -25,9 +26,14 @@ constexpr Duration between_looks_at_group = 20ms;
 constexpr Duration between_deadline_checks = 250ms;
 
 bool needs_stdout_relay(const JobRules& rules) {
-  if (os::is_same_file(STDOUT_FILENO, os::null_device())) return false;
+  if (rules.output || os::is_same_file(STDOUT_FILENO, os::null_device())) return false;
   return rules.jobs > 1 || rules.groups_output || rules.tags_output ||
          (rules.shows_progress && isatty(STDOUT_FILENO) == 1);
+}
+
+Error cannot_write(std::string_view file, int error) {
+  return Error(Fault::data, "cannot write the output to ", quote(file), ": ", std::strerror(error),
+               "; its tasks are still queued");
 }
 
 bool is_file_on_full_disk(int fd) {
@@ -63,9 +69,11 @@ bool JobContext::check_disk() {
   return true;
 }
 
-void JobContext::note_failed_start() {
+void JobContext::note_failed_start(std::string_view unopened_file) {
   if (errno == EAGAIN || errno == ENOMEM || errno == EMFILE || errno == ENFILE) {
     shortage = os::last_error();
+  } else if (!unopened_file.empty()) {
+    events.error = cannot_write(unopened_file, errno);
   } else {
     events.error = rules.program.cannot_start();
   }
@@ -77,22 +85,26 @@ void Process::open_relays(const Purpose& purpose) {
   Buffering buffering = rules.jobs > 1 || rules.tags_output || rules.shows_progress
                             ? Buffering::line
                             : Buffering::nothing;
+  if (purpose.file) buffering = Buffering::nothing;
   if (rules.groups_output) buffering = Buffering::task;
   const auto tag = rules.tags_output ? std::optional(printable(purpose.task) + "\t") : std::nullopt;
   std::list<output::Relay> relays;
   if (purpose.keeps_stdout) {
     relays.emplace_back(context_.console, output::Stream::out, Buffering::task);
-  } else if (context_.relays_stdout) {
+  } else if (context_.relays_stdout || purpose.file) {
     relays.emplace_back(context_.console, output::Stream::out, buffering, tag);
+    if (purpose.file) relays.back().write_to(purpose.file);
   }
   relays.emplace_back(context_.console, output::Stream::err, buffering, tag);
+  if (purpose.file) relays.back().write_to(purpose.file);
   relays_.swap(relays);
 }
 
 bool Process::start(os::Launch launch, const Purpose& purpose) {
   keeps_stdout_ = purpose.keeps_stdout;
   has_relays_for_task_ =
-      context_.rules.groups_output || context_.rules.tags_output || keeps_stdout_;
+      context_.rules.groups_output || context_.rules.tags_output || keeps_stdout_ || purpose.file;
+  file_name_ = purpose.file_name;
   if (has_relays_for_task_) leave_output();
   try {
     if (relays_.empty()) open_relays(purpose);
@@ -165,6 +177,7 @@ void Process::wait_on(os::Wait& wait) const {
 std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
   for_each_relay([&](output::Relay& relay) { relay.advance(wait); });
   if (!is_running()) return std::nullopt;
+  check_file();
   // Its task will be put back, so there is no use in letting it go on.
   if (stage_ == Stage::running && is_output_lost()) stop(StopReason::interrupted);
   if (stage_ != Stage::flushing) {
@@ -180,16 +193,25 @@ std::optional<CommandEnd> Process::advance(const os::Wait& wait) {
     if (stop_reason_ == StopReason::none) flush_until_ = never;
   }
   if (!is_output_written() && now() < flush_until_) return std::nullopt;
+  check_file();
   CommandEnd end{*context_.children.status(slot_), stop_reason_,
                  context_.rules.task_timeout.value_or(0s), context_.is_winding_down};
   const bool has_failed_by_itself = end.status.code != 0 && stop_reason_ == StopReason::none;
   end.is_output_lost =
-      is_output_lost() || (has_failed_by_itself && !keeps_stdout_ && context_.check_disk());
+      is_output_lost() || (has_failed_by_itself && relays_.size() == 1 && context_.check_disk());
   end.is_reader_gone = end.status.code != 0 && context_.check_reader();
   end.stderr_tail = relays_.back().take_tail();
   if (has_relays_for_task_) leave_output();
   stage_ = Stage::down;
   return end;
+}
+
+void Process::check_file() {
+  for (const output::Relay& relay : relays_) {
+    if (!relay.has_file() || relay.error() == 0) continue;
+    has_lost_output_ = true;
+    context_.events.error = cannot_write(file_name_, relay.error());
+  }
 }
 
 void Process::finish_relays() {
@@ -250,7 +272,7 @@ bool Process::is_output_written() const {
 
 // A log that cannot be written is no reason to run a task again, but lost stdout is.
 bool Process::is_output_lost() const {
-  return has_lost_output_ || (relays_.size() > 1 && relays_.front().has_failed());
+  return has_lost_output_ || (relays_.size() > 1 && relays_.front().error() != 0);
 }
 
 void Process::for_each_relay(const std::function<void(output::Relay&)>& action) {

@@ -6,6 +6,7 @@
 
 #include "base/framing.h"
 #include "jobs/blame.h"
+#include "jobs/output_path.h"
 #include "jobs/program.h"
 #include "os/children.h"
 #include "output/background_output.h"
@@ -26,6 +27,7 @@ struct JobRules {
   bool tags_output = false;
   bool shows_progress = false;
   bool replies = false;  // The output of a called task goes to its caller.
+  std::optional<OutputPath> output{};
 };
 
 // What all the jobs of a consumer share.
@@ -40,8 +42,8 @@ struct JobContext {
   // they do. A failure is then probably not the task's fault.
   bool check_disk();
 
-  // Deals with a start that failed with the current errno.
-  void note_failed_start();
+  // Deals with a start that failed with the current errno, perhaps in opening its output file.
+  void note_failed_start(std::string_view unopened_file = {});
 
   const JobRules rules;
   output::Console& console;
@@ -63,7 +65,9 @@ class Process {
   // What a command that runs once for each task is started for.
   struct Purpose {
     std::string_view task;
-    bool keeps_stdout;  // Its stdout is not passed on, and take_stdout returns it.
+    bool keeps_stdout;             // Its stdout is not passed on, and take_stdout returns it.
+    std::shared_ptr<os::Fd> file;  // If this is set, its output goes there.
+    std::string_view file_name;
   };
 
   // `launch` needs no stdout or stderr. Returns false, with errno set, if it cannot be started.
@@ -108,6 +112,7 @@ class Process {
   };
 
   void open_relays(const Purpose& purpose);
+  void check_file();
   void finish_relays();
   void terminate_group(Duration time_until_kill);
   void offer_terminal();
@@ -123,6 +128,7 @@ class Process {
   bool has_relays_for_task_ = false;
   bool keeps_stdout_ = false;
   os::Spool kept_stdout_;
+  std::string file_name_;
   Stage stage_ = Stage::down;
   StopReason stop_reason_ = StopReason::none;
   bool has_lost_output_ = false;

@@ -127,7 +127,7 @@ class WorkerJob final : public Job {
       os::Pipe answers = os::Pipe::open();
       if (!process_.start(
               {.path = program.path().c_str(),
-               .arguments = pointers_to(program.arguments().expand({})).data(),
+               .arguments = pointers_to(program.arguments().expand({}, process_.slot())).data(),
                .environment = program.environment(std::vector{process_.slot_variable()}).data(),
                .descriptors = {input.reader.get(), -1, -1, answers.writer.get()}})) {
         return false;

@@ -11,12 +11,19 @@ Relay::Relay(Console& console, Stream stream, Buffering buffering, std::optional
   os::set_nonblocking(pipe_.reader);
 }
 
+// The writer's thread may outlive the relay, so its function keeps the file open.
+void Relay::write_to(const std::shared_ptr<os::Fd>& file) {
+  file_.emplace(file->get(), [file] { return true; });
+}
+
 // While the last piece is unwritten nothing more is read, so a stalled reader holds up the command.
 void Relay::wait_on(os::Wait& wait) const {
   if (pipe_.reader && is_written()) wait.on(pipe_.reader.get());
+  if (file_) file_->wait_on(wait);
 }
 
 bool Relay::advance(const os::Wait& wait) {
+  if (file_) file_->advance(wait);
   return pipe_.reader && wait.ready(pipe_.reader.get()) && read_once() > 0;
 }
 
@@ -66,7 +73,9 @@ void Relay::accept(std::string_view bytes) {
 }
 
 void Relay::pass_on() {
-  if (kept_.size() > 0) ticket_ = console_.write(stream_, std::exchange(kept_, os::Spool()));
+  if (kept_.size() == 0) return;
+  os::Spool piece = std::exchange(kept_, os::Spool());
+  ticket_ = file_ ? file_->write(std::move(piece)) : console_.write(stream_, std::move(piece));
 }
 
 }  // namespace tq::output

@@ -58,6 +58,12 @@ def commands(contests):
                              f"{printed}; (($(grep -c '\"done\"' log) == {count}))"),
                          Job(f"{parallel} --joblog log echo <{file} >out", FLUSH + "rm -f log",
                              f"{printed}; (($(grep -c echo log) == {count}))"), runs=3)
+    if wanted("results"):
+        contests.compare(f"{count:,} commands, `-j 2 --output`", "`parallel -j2 --results`",
+                         Job(f"{watch} --output 'logs/{{}}.log' -- echo {{}}", "rm -rf logs; " + fill(file),
+                             f"cat logs/*.log >out; {printed}"),
+                         Job(f"{parallel} --results logs echo <{file} >/dev/null", FLUSH + "rm -rf logs",
+                             f"cat logs/1/*/stdout >out; {printed}"), runs=3)
 
 
 def rq(contests):
