@@ -207,7 +207,7 @@ struct Receiver {
     Settled event{settle.hold,
                   reply()[0].text == "more" ? Settled::Result::more : Settled::Result::over};
     if (reply()[0].text == "missing") {
-      event = {settle.hold, Settled::Result::missing, reply()[1].count(), reply()[2].integer == 1};
+      event = {settle.hold, Settled::Result::missing, reply()[1].count(), reply()[2].number() == 1};
     }
     apply(state, event, time);
   }
@@ -220,7 +220,7 @@ struct Receiver {
     if (!has_succeeded({renew.queue})) return;
     apply(state,
           Renewed{renew.queue, reply()[0].count(), reply()[1].count(), texts_of(reply()[2]),
-                  texts_of(reply()[3]), reply()[4].count(), reply()[5].integer > 0},
+                  texts_of(reply()[3]), reply()[4].count(), reply()[5].number() > 0},
           time);
   }
 
@@ -241,7 +241,7 @@ struct Receiver {
       auto& grant = event.grants.emplace_back();
       if (note_error(*call.commands[i], reserve.asked()[i])) continue;
       const redis::Reply& answer = call.commands[i]->reply;
-      grant = {answer[0].count(), Duration(answer[1].integer), answer[2].integer};
+      grant = {answer[0].count(), Duration(answer[1].number()), answer[2].number()};
     }
     apply(state, event, time);
   }

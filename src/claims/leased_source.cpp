@@ -73,7 +73,7 @@ void LeasedSource::listen(const Plan& plan) {
   for (const QueueId id : plan.to_park) {
     redis::Command move("BLMOVE");
     move.key(state_.queues[id].name()).key(state_.queues[id].key("inbox")).add("RIGHT", "LEFT");
-    parking_.park(id, std::move(move), longest_parking);
+    parking_.park(id, std::move(move), state_.terms.stretch(longest_parking));
   }
   // The server may be at maxclients, and need this connection's room for the main one.
   for (QueueId id = 0; id < state_.queues.size(); ++id) {

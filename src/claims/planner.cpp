@@ -14,8 +14,8 @@ using Stage = Hold::Stage;
 using queue::Report;
 
 // A wake-up can be lost with a connection, or with a consumer that dies, so every queue is looked
-// at this often whatever happens.
-constexpr Duration longest_between_looks = 5s;
+// at this often whatever happens. A longer lease than the default makes these times longer too.
+constexpr Duration between_looks = 5s;
 constexpr Duration between_looks_without_messages = 1s;
 
 // This is for what no message announces: the end of a lock, and what becomes of others' holds.
@@ -74,7 +74,8 @@ Time next_look(const State& state, const QueueState& queue, const Topology& topo
   const Report& report = queue.report;
   Duration pause =
       std::min({state.terms.lease, report.lease_in.value_or(state.terms.lease),
-                topology.misses_messages ? between_looks_without_messages : longest_between_looks});
+                state.terms.stretch(topology.misses_messages ? between_looks_without_messages
+                                                             : between_looks)});
   const bool watches_holds =
       report.has_expired_lease || (queue.silent_holds && !queue.silent_holds->empty());
   if (watches_holds || report.state == Report::State::locked ||

@@ -13,6 +13,7 @@ State::State(const Queues& all_queues, Turns order, const LeaseTerms& lease_term
       random(seed),
       of(queues.size()) {
   for (QueueState& queue : of) queue.reported_at = now;
+  renewed_at = now - terms.lease;
   places.reported = terms.max_running.value_or(0);
 }
 

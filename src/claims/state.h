@@ -15,6 +15,8 @@
 
 namespace tq::claims {
 
+inline constexpr Duration default_lease = 15s;
+
 struct LeaseTerms {
   enum class Role {
     visitor,   // It takes what there is and leaves.
@@ -24,13 +26,18 @@ struct LeaseTerms {
 
   Role role = Role::visitor;
   queue::Use use = queue::Use::pass;
-  Duration lease = 15s;
+  Duration lease = default_lease;
   Duration interval{};                         // The time between starts under --rate, or zero.
   std::optional<std::uint64_t> max_running{};  // The most holds that its queues may have in all.
   bool drains = false;                         // Status::is_drained is needed.
 
   // The most connections that may wait for tasks. The queues that get none are polled.
   std::size_t most_parked = SIZE_MAX;
+
+  // Some servers charge for each request, so an idle consumer's times grow with its lease.
+  [[nodiscard]] Duration stretch(Duration time) const {
+    return std::max(time, std::min<Duration>(lease, 24h) * (time / 1ms) / (default_lease / 1ms));
+  }
 };
 
 // The requests of one plan are a round. Rounds are numbered from 1, and say which of two things
@@ -156,7 +163,7 @@ struct QueueState {
   bool has_task_in_inbox = false;
 
   // Others' holds that have shown no sign of life since the queue ran empty, with their leases.
-  std::optional<std::map<std::string, std::string>> silent_holds;
+  std::optional<std::map<std::string, double>> silent_holds;
 
   queue::DoneHolds done;      // The server has yet to be told of these.
   Duration uncounted_time{};  // The server counts whole milliseconds, and this is the rest.

@@ -10,7 +10,6 @@ using Role = LeaseTerms::Role;
 // Renewals are this frequent whatever the lease, because they also bring cancellations and news of
 // due tasks, count other clients' pushes, and show a draining consumer who is alive.
 constexpr Duration longest_between_renewals = 1s;
-constexpr Duration longest_between_idle_renewals = 5s;
 
 bool is_watching(const State& state) {
   return state.terms.role != Role::visitor && !state.is_closed;
@@ -27,15 +26,15 @@ Time next_renewal(Planning& p) {
   const Time for_holds =
       is_busy ? std::max(state.renewed_at, state.busy_since) + renewal_interval(lease) : never;
   if (!is_watching(state)) return for_holds;
-  // Tasks can pile up only in a queue that no BLMOVE is waiting on, or is about to.
+  // Tasks can pile up only in a queue that no BLMOVE is waiting on, or is about to. In a paused
+  // queue they can, but nobody is then in a hurry to know their age.
   bool is_idle = true;
   for (QueueId id = 0; id < state.of.size(); ++id) {
     const bool parks_soon = !p.demand.is_none() && state.of[id].report.waiting == 0;
-    is_idle = is_idle && (p.topology.queues[id].is_parked || parks_soon);
+    const bool is_paused = state.of[id].report.state == queue::Report::State::paused;
+    is_idle = is_idle && (p.topology.queues[id].is_parked || parks_soon || is_paused);
   }
-  return std::min(for_holds,
-                  state.renewed_at + std::min(lease / 3, is_idle ? longest_between_idle_renewals
-                                                                 : longest_between_renewals));
+  return std::min(for_holds, state.renewed_at + (is_idle ? lease / 3 : renewal_interval(lease)));
 }
 
 // A hold that a claim on its way may have made is renewed too, as its reply can take long to

@@ -129,6 +129,9 @@ redis::RequestPtr ask_eviction_policy(redis::Client& client) {
 void warn_of_eviction(redis::Client& client, const redis::RequestPtr& policy) {
   client.await(policy);
   constexpr std::string_view label = "maxmemory_policy:";
+  if (contains(policy->reply.text, cat(label, "eviction"))) {
+    say("the server may delete queues when it is full, as it is a cache; turn its cache_mode off");
+  }
   const std::size_t at = policy->reply.text.find(cat(label, "allkeys-"));
   if (at == std::string_view::npos) return;
   std::string_view value = policy->reply.text.substr(at + label.size());

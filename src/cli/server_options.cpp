@@ -92,7 +92,8 @@ redis::Url ServerOptions::chosen_url() const {
 // An option overrides the URL, which overrides the environment.
 void ServerOptions::choose_tls(redis::Url& url) const {
   redis::TlsSettings& tls = url.tls_settings;
-  bool has_option = tls.insecure = tls_.insecure;
+  tls.insecure = tls.insecure || tls_.insecure;
+  bool has_option = tls_.insecure;
   for (const redis::TlsParameter& parameter : redis::tls_parameters) {
     const std::string& option = tls_.*parameter.value;
     std::string& value = tls.*parameter.value;

@@ -27,19 +27,19 @@ FilledHold parse_hold(const redis::Value& value) {
 }
 
 std::optional<Duration> parse_time(const redis::Value& value) {
-  return value.integer < 0 ? std::nullopt : std::optional(Duration(value.integer));
+  return value.number() < 0 ? std::nullopt : std::optional(Duration(value.number()));
 }
 
 void read_details(const redis::Value& details, Report& report) {
   report.due_retries = details[0].count();
   report.due_in = parse_time(details[1]);
-  report.has_retry = details[2].integer == 1;
-  report.has_expired_lease = details[3].integer == 1;
+  report.has_retry = details[2].number() == 1;
+  report.has_expired_lease = details[3].number() == 1;
   for (const redis::Value& hold : details[4].items) report.abandoned.emplace_back(hold.text);
   std::ranges::sort(report.abandoned, std::greater{});
   report.abandoned_lease = details[5].text;
   for (std::size_t i = 0; i < details[6].items.size(); i += 2) {
-    report.leases.emplace(details[6][i].text, details[6][i + 1].text);
+    report.leases.emplace(details[6][i].text, details[6][i + 1].real());
   }
 }
 
@@ -76,9 +76,9 @@ redis::Command claim_command(std::span<const ClaimPart> parts, const ClaimRules&
 }
 
 PartReply parse_part(const redis::Value& reply) {
-  if (reply.items.empty()) return reply.integer == 1 ? PartReply{Report{}} : PartReply{};
+  if (reply.items.empty()) return reply.number() == 1 ? PartReply{Report{}} : PartReply{};
   if (reply[0].text == "error") {
-    return {.error = cat(reply[1].text), .may_have_holds = reply[2].integer == 1};
+    return {.error = cat(reply[1].text), .may_have_holds = reply[2].number() == 1};
   }
   PartReply part{Report{.waiting = reply[1].count(), .lease_in = parse_time(reply[2])}};
   if (reply[0].text == "paused") part.report->state = Report::State::paused;

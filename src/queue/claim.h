@@ -70,7 +70,7 @@ struct Report {
   bool has_expired_lease = false;
   std::vector<std::string> abandoned{};  // Latest first, which is the order to recover them in.
   std::string abandoned_lease{};
-  std::map<std::string, std::string> leases{};  // Each hold's key and the end of its lease.
+  std::map<std::string, double> leases{};  // Each hold's key and the end of its lease.
 };
 
 struct FilledHold {

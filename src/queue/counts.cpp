@@ -21,8 +21,8 @@ std::vector<ListedHold> read_holds(const redis::Value& leases, WallTime time) {
   for (std::size_t i = 0; i < leases.items.size(); i += 2) {
     const WallTime expiry(Duration(leases[i + 1].number()));
     // A score that ends in .5 is a lease that has expired once, and has been marked.
-    holds.push_back(
-        {cat(leases[i].text), expiry, expiry <= time || leases[i + 1].text.ends_with(".5")});
+    const bool is_marked = leases[i + 1].real() != static_cast<double>(leases[i + 1].number());
+    holds.push_back({cat(leases[i].text), expiry, expiry <= time || is_marked});
   }
   std::ranges::sort(holds, {}, &ListedHold::key);
   return holds;
@@ -140,7 +140,7 @@ class Counter {
     counts_.is_other_key = parts.size() > 5 && parts[0].is_error() &&
                            std::ranges::count_if(parts, &redis::Value::is_error) == 1 &&
                            std::all_of(&parts[1], &parts[5],
-                                       [](const redis::Value& size) { return size.integer == 0; });
+                                       [](const redis::Value& size) { return size.number() == 0; });
   }
 
   void read_second_round() {
@@ -202,13 +202,13 @@ class Counter {
       if (size > 0) scheduled_.emplace_back(client_, queue_.key(set), size, now_);
     }
     counts_.failed = next().count();
-    counts_.paused = next().integer == 1;
+    counts_.paused = next().number() == 1;
     if (counts_.paused) pause_ = send(Command("HMGET").key(queue_.key("paused")).add("until"));
     const redis::Value& totals = next();
-    counts_.done_total = static_cast<std::uint64_t>(totals[0].number());
-    counts_.failed_total = static_cast<std::uint64_t>(totals[1].number());
-    counts_.retries_total = static_cast<std::uint64_t>(totals[2].number());
-    counts_.time_total = std::chrono::milliseconds(totals[3].number());
+    counts_.done_total = static_cast<std::uint64_t>(totals[0].number_or_zero());
+    counts_.failed_total = static_cast<std::uint64_t>(totals[1].number_or_zero());
+    counts_.retries_total = static_cast<std::uint64_t>(totals[2].number_or_zero());
+    counts_.time_total = std::chrono::milliseconds(totals[3].number_or_zero());
     read_consumers(next());
     const redis::Value& last_mark = next();
     bool is_set_aside = false;
@@ -243,8 +243,9 @@ class Counter {
   // An older tq pauses with a key of another type, which has no end.
   void read_pause() {
     client_.await(pause_);
-    const WallTime end(Duration(pause_->error ? 0 : pause_->reply[0].number()));
-    if (end != WallTime{}) counts_.pause_left = std::max<Duration>(0s, end - now_);
+    if (pause_->error || pause_->reply[0].text.empty()) return;
+    const WallTime end(Duration(pause_->reply[0].number()));
+    counts_.pause_left = std::max<Duration>(0s, end - now_);
   }
 
   // The script also sees what other clients have pushed. Without it, the plain command must do.

@@ -71,7 +71,7 @@ std::vector<std::string> unknown_among(redis::Client& client, const Queues& queu
   std::vector<std::string> names;
   for (std::size_t i = 0; i < queues.size(); ++i) {
     client.await(requests[i]);
-    if (!requests[i]->error && requests[i]->reply.integer == 0) names.push_back(queues[i].name());
+    if (!requests[i]->error && requests[i]->reply.number() == 0) names.push_back(queues[i].name());
   }
   return names;
 }

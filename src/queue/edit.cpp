@@ -85,7 +85,7 @@ void remove(redis::Client& client, const Queue& queue, Selection& selection,
       remove_from_list(client, queue, selection, destination, tally);
       return;
     }
-    cleared = client.call(queue.run(scripts::clear)).integer;
+    cleared = client.call(queue.run(scripts::clear)).number();
     tally(static_cast<std::size_t>(std::max<std::int64_t>(cleared, 0)));
   }
 }
@@ -239,7 +239,7 @@ std::vector<bool> set_paused(redis::Client& client, const Queues& queues,
   std::vector<bool> were_paused;
   were_paused.reserve(requests.size());
   for (redis::RequestPtr& request : requests) {
-    were_paused.push_back(client.receive(request).integer == 1);
+    were_paused.push_back(client.receive(request).number() == 1);
   }
   return were_paused;
 }

@@ -53,13 +53,13 @@ class TaskSpool {
 struct Head {
   redis::Reply reply;
 
-  [[nodiscard]] bool is_locked() const { return reply[0].integer == 1; }
-  [[nodiscard]] std::int64_t version() const { return reply[1].integer; }
+  [[nodiscard]] bool is_locked() const { return reply[0].number() == 1; }
+  [[nodiscard]] std::int64_t version() const { return reply[1].number(); }
   [[nodiscard]] std::uint64_t length() const { return reply[2].count(); }
   [[nodiscard]] std::size_t even_size() const { return reply[3].count(); }
   [[nodiscard]] std::span<const redis::Value> inbox() const { return reply[4].items; }
   [[nodiscard]] std::span<const redis::Value> oldest() const { return reply[5].items; }
-  [[nodiscard]] bool has_others() const { return reply[6].integer > 0; }
+  [[nodiscard]] bool has_others() const { return reply[6].number() > 0; }
 };
 
 // Waiting tasks lie in several places, and all of them move towards the list. So the list is read

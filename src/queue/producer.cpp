@@ -226,7 +226,7 @@ std::size_t Producer::wait_for_room() {
   for (Backoff backoff(500us, 100ms);;) {
     os::sleep_for(backoff.next());
     const redis::Reply reply = client_.call(script_for({}, nullptr));
-    if (!take_expired_holds(reply) && reply[2].integer > 0) return reply[2].count();
+    if (!take_expired_holds(reply) && reply[2].number() > 0) return reply[2].count();
   }
 }
 

@@ -212,8 +212,9 @@ redis::Reply Pusher::receive(redis::RequestPtr& request) {
     const auto parts = std::span(request->reply.parts)
                            .first(std::min(request->reply.parts.size(),
                                            request->command.replies() - (replicas_ > 0 ? 1 : 0)));
-    const bool has_run = std::ranges::any_of(
-        parts, [](const redis::Value& part) { return part.integer > 0 || !part.items.empty(); });
+    const bool has_run = std::ranges::any_of(parts, [](const redis::Value& part) {
+      return part.kind == redis::Value::Kind::integer || !part.items.empty();
+    });
     if (error.fault() != Fault::reply_lost && !has_run) counts_.unknown = 0;
     throw;
   }
@@ -230,7 +231,7 @@ redis::Reply Pusher::receive(redis::RequestPtr& request) {
 
 void Pusher::check_replicas(const redis::Value& copies) const {
   if (copies.count() >= replicas_) return;
-  throw Error(Fault::refused, "the primary took the tasks, but only ", copies.integer, " of ",
+  throw Error(Fault::refused, "the primary took the tasks, but only ", copies.number(), " of ",
               counted(replicas_, "replica"), " confirmed them in ",
               format_duration(client_.timeout()), ", so pushing them again can repeat them");
 }
@@ -240,8 +241,9 @@ void Pusher::keep_order() {
     order_lock_ = queue_.hold_key(Identity(operator_lease).next_hold_name(Use::aside));
   }
   try {
-    while (client_.call(queue_.run(scripts::lock_order, order_lock_).add(operator_lease)).integer ==
-           0) {
+    while (
+        client_.call(queue_.run(scripts::lock_order, order_lock_).add(operator_lease)).number() ==
+        0) {
       gather_waiting(client_, queue_, meanwhile_);
     }
   } catch (const Error& error) {

@@ -137,7 +137,7 @@ bool scan_records(redis::Client& client, const Queue& queue, Part set, Due due,
     const redis::Reply reply = client.call(std::move(script));
     size.observe(size.next(), sent_at);
     selection.limit -= reply[0].count();
-    has_more = reply[1].integer == 1;
+    has_more = reply[1].number() == 1;
     for (std::size_t i = 0; i < cursor.size(); ++i) cursor[i] = reply[2 + i].text;
     records.clear();
     for (const redis::Value& record : reply[5].items) records.push_back(parse_record(record.text));

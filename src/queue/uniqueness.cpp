@@ -76,7 +76,7 @@ void Uniqueness::search_list(const std::vector<std::string>& few) {
     script.add(searched);
     for (const auto& task : new_) script.add(task.first);
     const redis::Reply reply = client_.call(std::move(script));
-    searched = reply[0].integer;
+    searched = reply[0].number();
     exclude_all(reply[1].items);
   }
 }
@@ -125,7 +125,7 @@ void Uniqueness::keep_lock() {
 bool Uniqueness::lock(Duration time, bool take) {
   extended_ = now();
   return client_.call(queue_.run(scripts::lock_unique).add(token_, time / 1ms, take ? "1" : "0"))
-             .integer == 1;
+             .number() == 1;
 }
 
 }  // namespace tq::queue

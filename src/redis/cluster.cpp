@@ -58,7 +58,7 @@ void SlotMap::read_slots(const Reply& reply, const os::Address& from) {
       const os::Address node = announced(range[i][0].text, range[i][1].count(), from);
       index_of(node);
       if (i == 2) {
-        assign(static_cast<Slot>(range[0].integer), static_cast<Slot>(range[1].integer), node);
+        assign(static_cast<Slot>(range[0].number()), static_cast<Slot>(range[1].number()), node);
       }
     }
   }

@@ -14,9 +14,27 @@ Reply set_up(Connection& connection, Command command) {
   }
 }
 
-// A server's own words about AUTH can repeat the password, so they are never shown.
-Error failed_login(std::string_view reply, const os::Address& peer) {
-  if (refusal(reply).code() == Code::max_clients) return refusal(reply);
+// A server may cut a word that it quotes, so any four bytes of the password count.
+bool repeats(std::string_view reply, std::string_view password) {
+  const std::size_t length = std::min<std::size_t>(password.size(), 4);
+  for (std::size_t at = 0; at + length <= password.size(); ++at) {
+    if (contains(reply, password.substr(at, length))) return true;
+  }
+  return false;
+}
+
+// A server's own words about AUTH can repeat the password, and are then not shown.
+Error failed_login(std::string_view reply, std::string_view password, const os::Address& peer) {
+  const bool is_about_password = reply.starts_with("WRONGPASS") || reply.starts_with("NOAUTH") ||
+                                 contains(reply, "password") || contains(reply, "invalid user");
+  if (!is_about_password) {
+    const Error error = refusal(reply);
+    if (!repeats(reply, password)) return error;
+    return {error.fault(), error.code(), peer.text(), " refused the login",
+            error.code() == Code::max_clients
+                ? ", as it has no connection to spare"
+                : "; its reply is not shown, as it may repeat the password"};
+  }
   const bool is_unwanted =
       contains(reply, "without any password") || contains(reply, "no password is set");
   return {Fault::refused, Code::wrong_password, "authentication failed at ", peer.text(),
@@ -38,8 +56,9 @@ void log_in(Connection& connection, const Credentials& credentials, std::uint64_
   const Reply reply = set_up(connection, std::move(command));
   if (!reply.is_error()) return;
   const bool first_failed = reply.parts.empty() || reply.parts[0].is_error();
-  throw credentials.password && first_failed ? failed_login(reply.text, connection.peer())
-                                             : refusal(reply.text);
+  throw credentials.password && first_failed
+      ? failed_login(reply.text, *credentials.password, connection.peer())
+      : refusal(reply.text);
 }
 
 }  // namespace

@@ -14,6 +14,12 @@ namespace {
 
 constexpr std::size_t longest_array = std::size_t{1} << 24U;
 
+[[noreturn]] void refuse_as_unexpected() {
+  throw Error(Fault::refused,
+              "the server sent an unexpected reply; is it Redis or Valkey, and is "
+              "tq the only program that writes its tq: keys?");
+}
+
 Reply& reply_of(const redisReadTask* task) { return *static_cast<Reply*>(task->privdata); }
 
 Value& place(const redisReadTask* task, Value::Kind kind) {
@@ -70,17 +76,25 @@ redisReader* make_reader() {
 
 }  // namespace
 
-std::int64_t Value::number() const {
+double Value::real() const {
+  if (kind == Kind::integer) return static_cast<double>(integer);
   // std::from_chars would need the maths library, and loading that is a tenth of the time of one
   // push.
-  const double value = std::strtod(std::string(text).c_str(), nullptr);
-  return std::abs(value) < 0x1p62 ? static_cast<std::int64_t>(value) : 0;
+  const std::string digits(text);
+  char* end = nullptr;
+  const double value = std::strtod(digits.c_str(), &end);
+  const bool is_number =
+      kind == Kind::text && !digits.empty() && *end == '\0' && std::abs(value) < 0x1p62;
+  if (!is_number) refuse_as_unexpected();
+  return value;
+}
+
+std::int64_t Value::number() const {
+  return kind == Kind::integer ? integer : static_cast<std::int64_t>(real());
 }
 
 const Value& Value::operator[](std::size_t index) const {
-  if (index >= items.size()) {
-    throw Error(Fault::refused, "the server sent an unexpected reply; is it Redis or Valkey?");
-  }
+  if (index >= items.size()) refuse_as_unexpected();
   return items[index];
 }
 

@@ -23,10 +23,13 @@ struct Value {
 
   [[nodiscard]] bool is_nil() const { return kind == Kind::nil; }
   [[nodiscard]] bool is_error() const { return kind == Kind::error; }
-  [[nodiscard]] std::size_t count() const { return static_cast<std::size_t>(integer); }
 
-  // A number sent as text, such as a score; 0 if it is none.
+  // Servers differ in which numbers they send as text, so every number is read through these. They
+  // throw Fault::refused if the value is none. `number` drops a fraction.
+  [[nodiscard]] double real() const;
   [[nodiscard]] std::int64_t number() const;
+  [[nodiscard]] std::size_t count() const { return static_cast<std::size_t>(number()); }
+  [[nodiscard]] std::int64_t number_or_zero() const { return is_nil() ? 0 : number(); }
 
   // Throws Fault::refused if the reply has no such item.
   const Value& operator[](std::size_t index) const;

@@ -94,17 +94,41 @@ std::uint64_t parse_database(std::string_view text) {
   return *database;
 }
 
+// An application's URL may have these for its own client library. Leaving them out loosens nothing.
+constexpr auto others_parameters = std::to_array<std::string_view>(
+    {"family", "protocol", "client_name", "decode_responses", "encoding", "health_check_interval",
+     "max_connections", "retry_on_timeout", "socket_connect_timeout", "socket_keepalive",
+     "socket_timeout", "ssl_check_hostname"});
+
+// Python's libraries have other names for the TLS files.
+std::string_view own_name_for(std::string_view name) {
+  if (name == "ssl_ca_certs") return "cacert";
+  if (name == "ssl_certfile") return "cert";
+  return name == "ssl_keyfile" ? "key" : name;
+}
+
+bool is_verified(std::string_view requirement) {
+  if (requirement == "none" || requirement == "CERT_NONE") return false;
+  for (const std::string_view word : {"required", "optional", "CERT_REQUIRED", "CERT_OPTIONAL"}) {
+    if (requirement == word) return true;
+  }
+  refuse("needs required, optional or none for ssl_cert_reqs");
+}
+
 // `database` is the part of the path that names one, if any.
 void parse_parameters(Url& url, std::string_view database, std::string_view query) {
   bool has_database = !database.empty();
   if (has_database) url.database = parse_database(database);
   while (!query.empty()) {
     std::string_view value = take_until(query, '&');
-    const std::string_view name = take_until(value, '=');
+    const std::string_view name = own_name_for(take_until(value, '='));
+    if (std::ranges::count(others_parameters, name) > 0) continue;
     const auto* parameter = std::ranges::find(tls_parameters, name, &TlsParameter::name);
     if (name == "db") {
       if (std::exchange(has_database, true)) refuse("names the database twice; keep one");
       url.database = parse_database(value);
+    } else if (name == "ssl_cert_reqs") {
+      url.tls_settings.insecure = !is_verified(value);
     } else if (parameter == tls_parameters.end()) {
       refuse("has a parameter other than db, cacert, cert, key and tls-name; remove it");
     } else if (!url.tls) {

@@ -20,7 +20,7 @@ if action ~= 'read' then ignore_maxmemory(q) end
 if highest == '' then
   -- The end is fixed at the start, or a task that fails again at once would keep the scan going.
   local newest = call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2] or '0'
-  lowest, highest = '0', least_age and digits(now - least_age) or newest
+  lowest, highest = '0', digits(least_age and now - least_age or newest)
 end
 if most_age and now - most_age > tonumber(lowest) then lowest, last_kept = digits(now - most_age), '' end
 
@@ -52,7 +52,7 @@ for _, record in ipairs(entries) do
   last_seen, ahead = record, ahead - 1
   if #records == limit then break end
 end
-lowest = call('ZSCORE', key, last_seen)
+lowest = digits(call('ZSCORE', key, last_seen))
 deliver(q, tasks, action, target, hold, lease)
 if action ~= 'read' and chooses_all then
   call('ZREMRANGEBYRANK', key, digits(first), digits(first + #records - 1))
