@@ -22,6 +22,11 @@ constexpr std::size_t most_bytes_at_once = std::size_t{1} << 20U;
 
 // A check shows that the caller is alive, and finds out which of its tasks are gone.
 constexpr Duration between_checks = 5s;
+
+// While many answers are still to come, collecting each by itself would only cost the server time.
+constexpr std::uint64_t fewest_to_gather = 10;
+constexpr Duration time_to_gather = 5ms;
+
 constexpr Duration longest_parking = 30s;
 constexpr Duration between_looks_at_lock = 50ms;
 constexpr Duration longest_pause_in_outage = 500ms;
@@ -168,16 +173,21 @@ void Caller::send(os::Wait& wait) {
   parking_.wait_on(wait);
   wait.until(patient_until_);
   if (!request_ && health_.is_well(0)) {
-    wait.until(stage_ == Stage::calling ? next_check_ : next_withdrawal_);
+    wait.until(stage_ == Stage::calling ? next_collection() : next_withdrawal_);
   }
+}
+
+Time Caller::next_collection() const {
+  if (!has_news_) return next_check_;
+  return roster_.open_tasks() < fewest_to_gather ? Time{} : collected_at_ + time_to_gather;
 }
 
 void Caller::send_next() {
   if (stage_ != Stage::calling && pushed_ + doubted_ == 0) enter(Stage::over);
   if (stage_ == Stage::calling) {
     // Pushing and collecting take turns, so that neither starves the other.
-    const bool may_collect = has_news_ || now() >= next_check_;
-    if (may_push() && !(may_collect && kind_ == Kind::push)) {
+    const bool may_collect = now() >= next_collection();
+    if (may_push() && (!may_collect || kind_ != Kind::push)) {
       push();
     } else if (may_collect) {
       collect();
@@ -227,6 +237,7 @@ void Caller::collect() {
   is_saying_farewell_ = stage_ == Stage::leaving;
   if (is_saying_farewell_) mode = doubted_ > 0 ? "leave_account" : "leave";
   has_news_ = false;
+  collected_at_ = now();
   send_request(Kind::collect, script(scripts::collect).add(entries_read_, last_entry_, mode));
 }
 

@@ -55,6 +55,7 @@ class Caller {
   void note_failure(const Error& error);
   void give_up(const Error& error);
   [[nodiscard]] bool may_push() const;
+  [[nodiscard]] Time next_collection() const;
   // A task's place in the order of pushing, which for the front starts with the last task. It is
   // its own inverse.
   [[nodiscard]] std::uint64_t place_of(std::uint64_t number) const;
@@ -82,6 +83,7 @@ class Caller {
   bool has_news_ = false;
   bool is_saying_farewell_ = false;  // The latest request to collect also leaves.
   Time next_check_ = never;
+  Time collected_at_{};
 
   std::uint64_t withdrawn_from_ = 0;        // The tasks from this number on have been dealt with.
   std::vector<std::uint64_t> withdrawing_;  // The numbers in the latest request to withdraw.
