@@ -7,7 +7,7 @@ namespace tq {
 
 Framer::Framer(const Format& format, std::string_view queue) : format_(format) {
   if (format.framing == Framing::json) {
-    prefix_ = "{";
+    prefix_ = '{';
     append_json_field(prefix_, "queue", queue);
     prefix_ += ',';
     return;
