@@ -88,6 +88,12 @@ void note_report(State& state, QueueId id, const Claim& claim, queue::PartReply&
 void accept_holds(State& state, const Claimed& event, std::size_t index, queue::PartReply& part) {
   const Claim::Share& share = event.claim->shares[index];
   const queue::ClaimPart& asked = event.claim->parts[index];
+  // A queue does not lose its turn for want of a place under --max-running.
+  if (state.terms.max_running && event.free_places == 0 &&
+      part.filled.size() < asked.holds.size()) {
+    const std::size_t unfilled = asked.holds.size() - part.filled.size();
+    state.turns.note_unserved(share.queue, share.tasks * unfilled / asked.holds.size());
+  }
   bool has_unread_hold = false;
   for (std::size_t i = 0; i < part.filled.size(); ++i) {
     queue::FilledHold& filled = part.filled[i];

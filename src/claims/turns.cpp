@@ -19,6 +19,16 @@ void Turns::note_served(QueueId queue, std::uint64_t tasks) {
         std::max(served_[*skipped], served_[queue] * weights_[*skipped] / weights_[queue]);
   }
   served_[queue] += tasks;
+  sort();
+}
+
+void Turns::note_unserved(QueueId queue, std::uint64_t tasks) {
+  if (weights_.empty()) return;
+  served_[queue] -= std::min(served_[queue], tasks);
+  sort();
+}
+
+void Turns::sort() {
   std::ranges::sort(order_, [&](QueueId left, QueueId right) {
     return std::pair((served_[left] + 1) * weights_[right], left) <
            std::pair((served_[right] + 1) * weights_[left], right);

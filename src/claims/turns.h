@@ -19,7 +19,12 @@ class Turns {
 
   void note_served(QueueId queue, std::uint64_t tasks);
 
+  // Gives back turns that were noted, but could not be used.
+  void note_unserved(QueueId queue, std::uint64_t tasks);
+
  private:
+  void sort();
+
   Group order_;
   std::vector<std::uint64_t> weights_;
   std::vector<std::uint64_t> served_;
