@@ -210,7 +210,8 @@ TEST_F(Standalone, TheLogHasALineForEachAttempt) {
     EXPECT_GE(entry.at("seconds").get<double>(), 0);
     EXPECT_TRUE(entry.at("started_at").get<std::string>().ends_with('Z'));
     EXPECT_EQ(entry.at("queue"), "q");
-    for (const char* key : {"seconds", "started_at", "queue"}) entry.erase(key);
+    EXPECT_EQ(entry.at("slot"), 1);
+    for (const char* key : {"seconds", "started_at", "queue", "consumer", "slot"}) entry.erase(key);
     lines.insert(entry.dump());
   }
   const std::multiset<std::string> expected{
