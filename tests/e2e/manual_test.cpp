@@ -40,25 +40,55 @@ TEST_F(Manual, TheManPageIsCleanAndItsExamplesWork) {
 }
 
 TEST_F(Manual, TheRecipesWork) {
-  Server other;
-  set("NEW_URL", other.url());
   const std::string printed = run_blocks("docs/recipes.md");
   for (const char* part :
        {"Dear Ada Lovelace <ada@example.com>\n", "Dear Hopper, Grace <grace@example.com>, 007\n",
-        "mailing user3@", "sending to grace@example.com\n", "mail needs a look\n",
-        "shard 19 passed\nshard 20 passed\n", "200 OK\nContent-Type: text/plain\n\nHello, Ada\n",
-        "2\texit status 1\\nconnection timed out\n"}) {
+        "mailing user3@", "sending to grace@example.com\n", "shard 19 passed\nshard 20 passed\n",
+        "200 OK\nContent-Type: text/plain\n\nHello, Ada\n"}) {
     EXPECT_TRUE(contains(printed, part)) << part << " is not in " << printed;
   }
-  prints("ls out; counts addresses; counts night; grep -c nobody dropped.jsonl",
-         "March list.sorted\nMarch list.txt.gz\n3 0 0 0\n2 0 0 0\n1\n");
+  prints("ls out; counts addresses", "March list.sorted\nMarch list.txt.gz\n3 0 0 0\n");
   EXPECT_TRUE(printed.ends_with("confirmations\nnew@example.com\n"));
-  prints(
-      "cat sent; tq pop restored; tq pop -u $NEW_URL mail; grep -c '^tq_done_total.*mail' tq.prom",
-      "ada@example.com\nada@example.com\nada@example.com\n1\n");
+  EXPECT_EQ(file("sent"), "ada@example.com\n");
   EXPECT_EQ(run_blocks("docs/recipes.md", "crontab",
                        R"( | sed -nE 's/^(\S+ +){5}//p' | sed '1i trap "tq local stop" EXIT')"),
             "sales\nstock\n");
+}
+
+TEST_F(Manual, TheRunbookWorks) {
+  Server other;
+  set("NEW_URL", other.url());
+  write_file(path("api.py"), R"py(
+import http.server
+answers = [(429, "0"), (503, "Fri, 31 Dec 1999 23:59:59 GMT"), (200, "")]
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        status, wait = answers.pop(0)
+        self.send_response(status)
+        self.send_header("Retry-After", wait)
+        self.end_headers()
+server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True)
+server.serve_forever()
+)py");
+  const auto api = start("exec python3 api.py");
+  await("the port", [&] { return api->out().ends_with('\n'); });
+  set("API_URL", "http://127.0.0.1:" + lines_of(api->out()).at(0));
+  const std::string printed = run_blocks("docs/operating.md");
+  for (const char* part : {"\tdone\tgrace@example.com\n", "\"3 consumers\"\n",
+                           "joining the parts\n", "publishing the site\n", "mail needs a look\n",
+                           "2\texit status 1\\nconnection timed out\n"}) {
+    EXPECT_TRUE(contains(printed, part)) << part << " is not in " << printed;
+  }
+  prints("cut -d @ -f 1 sent | xargs; jq -r .task mail.jsonl; jq -r .outcome posts.jsonl | xargs",
+         "ada grace alan soon\nalan@example.com\npostponed postponed done\n");
+  prints("counts codes; counts night; grep -c nobody dropped.jsonl", "0 0 0 0\n2 0 0 0\n1\n");
+  prints("tq pop restored; tq pop -u $NEW_URL mail; grep -c '^tq_done_total.*mail' tq.prom",
+         "ada@example.com\nada@example.com\n1\n");
+  fails("sh alive.sh", 1, "");
+  other.kill();
+  out("TQ_URL=$NEW_URL sh alive.sh");
 }
 
 TEST_F(Manual, TheDocumentedAclsSuffice) {
