@@ -56,7 +56,8 @@ bool is_executable(const std::string& path) {
 // whatever large task is in memory.
 std::optional<pid_t> spawn(const Launch& launch) {
   volatile int error = 0;
-  const pid_t pid = vfork();            // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork,bugprone-unsafe-functions)
+  const pid_t pid = vfork();
   if (pid == 0) become(launch, error);  // NOLINT(clang-analyzer-unix.Vfork)
   if (pid < 0) return std::nullopt;
   if (error == 0) return pid;

@@ -14,7 +14,7 @@ struct Plant {
   std::string_view check;
   std::string_view right;  // As it is written in src/queue/lua.
   std::string_view wrong;
-  std::uint64_t first_seed = 0;  // Starting here only saves time.
+  std::optional<Focus> focus{};  // This only saves time.
   std::string_view says{};       // The violation must have this in it.
 };
 
@@ -33,26 +33,29 @@ const auto plants = std::to_array<Plant>({
      "release(q, q.delayed, 'front',"},
     {"APauseIsIgnored", "order", "q.state = 'paused'", ""},
     {"StartsAreTooClose", "shares", "last + interval)", "last + math.floor(interval / 2))"},
-    {"StartsAreTooFarApart", "shares", "last + interval)", "last + 2 * interval)", 56},
+    {"StartsAreTooFarApart", "shares", "last + interval)", "last + 2 * interval)",
+     Focus{{Feature::rate, Feature::backlog}}},
     {"AQueueLosesTurns", "shares", "local may_take =",
-     "local may_take = (stops_early or q.list > '{b}' or claim.now % 3 == 0) and ", 117,
-     " tasks from "},
+     "local may_take = (stops_early or q.list > '{b}' or claim.now % 3 == 0) and ",
+     Focus{{Feature::weights, Feature::backlog}}, " tasks from "},
     {"ADelayIsNotAnnounced", "promptness", "if earlier == 0 then", "if false then"},
     {"ASearchMissesTheList", "uniqueness", "if call('LPOS',", "if false and call('LPOS',"},
     {"AFollowerIsDropped", "uniqueness",
      "call('ZADD', q.delayed, digits(FOLLOWER_SCORE + number), record)", ""},
     {"DoneIsCountedTwice", "counts", "'done', digits(done))", "'done', digits(2 * done))"},
-    {"TheLimitIgnoresDelayedTasks", "counts", "+ call('ZCARD', q.delayed)", "", 89},
+    {"TheLimitIgnoresDelayedTasks", "counts", "+ call('ZCARD', q.delayed)", "",
+     Focus{{Feature::max_length, Feature::delay, Feature::pause}}},
     {"DamageEndsTheClaim", "isolation", "pcall(visit, q,", "true, visit(q,"},
     {"ThereIsOnePlaceTooMany", "limits", "local free, in_use = most,",
      "local free, in_use = most + 1,"},
-    {"AFreePlaceIsNotAnnounced", "limits", "publish(q, 'place')", ""},
+    {"AFreePlaceIsNotAnnounced", "limits", "publish(q, 'place')", "",
+     Focus{{Feature::max_running, Feature::backlog, Feature::signals}}},
     {"APauseShortensAnother", "limits", ">= ends then", "< 0 then"},
     {"ARetryLosesItsTicket", "answers", "if next(retried) then", "if false then"},
     {"ATicketIsBoundTwice", "answers", "call('ZREM', q.tickets, ticket)\nbound", "bound"},
     {"AWithdrawalLeavesItsTask", "answers", "call('LSET', q.list, digits(place), marker)", ""},
     {"AThirdDeathIsNotAnswered", "answers", "if attempts and heard_at", "if false and heard_at",
-     125},
+     Focus{{Feature::calls}, {Mishap::deadly_task}}},
 });
 
 // The build removes what spaces it can from the scripts.
@@ -71,9 +74,12 @@ TEST_P(PlantedFault, IsCaught) {
   const Plant& plant = GetParam();
   const Rewrite rewrite{pattern_for(plant.right), cat(plant.wrong)};
   Store store;
-  for (std::uint64_t seed = plant.first_seed; seed < plant.first_seed + most_seeds; ++seed) {
-    Options options{
-        .seed = seed, .steps = steps, .planted = {rewrite}, .only_check = cat(plant.check)};
+  for (std::uint64_t seed = 0; seed < most_seeds; ++seed) {
+    Options options{.seed = seed,
+                    .steps = steps,
+                    .planted = {rewrite},
+                    .only_check = cat(plant.check),
+                    .focus = plant.focus};
     const std::optional<Violation> violation = simulate(store, options).violation;
     if (!violation || violation->check != plant.check || !contains(violation->text, plant.says)) {
       continue;

@@ -21,7 +21,7 @@ queue::Selection choose_selection(Dice& dice) {
 
 }  // namespace
 
-Scenario::Scenario(Dice& dice)
+Scenario::Scenario(Dice& dice, const std::optional<Focus>& focus)
     : topology(dice.one_of({Topology::standalone, Topology::standalone, Topology::proxy,
                             Topology::cluster, Topology::cluster})),
       consumers(dice.one_of<std::size_t>({1, 1, 2, 3, 5})),
@@ -43,6 +43,10 @@ Scenario::Scenario(Dice& dice)
   const bool is_calm = dice.one_in(2);
   for (int i = 0; i < static_cast<int>(Mishap::count) && !is_calm; ++i) {
     if (dice.one_in(rarity)) mishaps.push_back(static_cast<Mishap>(i));
+  }
+  if (focus) {
+    features = focus->features;
+    mishaps = focus->mishaps;
   }
   if (!dice.one_in(3)) {
     limits = {limit("MOST_PUT_BACK", 2 + dice.below(6)), limit("TASKS_PER_STEP", 2 + dice.below(6)),

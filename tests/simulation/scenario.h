@@ -49,8 +49,14 @@ enum class Mishap {
   count,
 };
 
+// The only features and faults that a run has, in place of those that its seed would choose.
+struct Focus {
+  std::set<Feature> features;
+  std::vector<Mishap> mishaps{};
+};
+
 struct Scenario {
-  explicit Scenario(Dice& dice);
+  explicit Scenario(Dice& dice, const std::optional<Focus>& focus = {});
 
   [[nodiscard]] bool has(Feature feature) const { return features.contains(feature); }
   [[nodiscard]] bool has(Mishap mishap) const {

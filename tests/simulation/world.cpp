@@ -39,7 +39,7 @@ bool only_reads(std::string_view name) {
 World::World(Store& server, const Options& options)
     : store(server),
       dice(options.seed),
-      scenario(dice),
+      scenario(dice, options.focus),
       ledger(scenario.queues.size()),
       prints_trace_(options.prints_trace) {
   std::vector<Rewrite> rewrites = scenario.limits;

@@ -19,6 +19,7 @@ struct Options {
   bool prints_trace = false;
   std::vector<Rewrite> planted{};
   std::string only_check{};  // If this is set, the other checks are left out.
+  std::optional<Focus> focus{};
 };
 
 class World {

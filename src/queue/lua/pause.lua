@@ -3,14 +3,14 @@
 -- Returns 1 if it was paused before.
 
 local q, length = queue_at(0), tonumber(ARGV[1])
-local ends = server_time() + 1000 * length
+local ends = length < 0 and math.huge or server_time() + 1000 * length
 ignore_maxmemory(q)
 local was_paused = call('EXISTS', q.paused)
-if length > 0 and was_paused == 1 and (pause_end(q) or math.huge) >= ends then return 1 end
--- A user who may not set an end is refused before anything changes.
+if length ~= 0 and was_paused == 1 and (pause_end(q) or math.huge) >= ends then return 1 end
+-- A user who lacks a right is refused before a pause has been removed, or left without its end.
 if length > 0 then call('PEXPIRE', q.paused, ARGV[1]) end
-call('DEL', q.paused)
 if length ~= 0 then call('HSET', q.paused, 'until', length > 0 and digits(ends) or '') end
-if length > 0 then call('PEXPIRE', q.paused, ARGV[1]) end
+if length > 0 then call('PEXPIRE', q.paused, ARGV[1]) else call('DEL', q.paused) end
+if length < 0 then call('HSET', q.paused, 'until', '') end
 publish(q)
 return was_paused
