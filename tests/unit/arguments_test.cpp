@@ -15,7 +15,7 @@ using jobs::Arguments;
 using jobs::Braces;
 
 Words expand(const Words& words, std::string_view task, FieldFormat fields = FieldFormat::none) {
-  return Arguments(words, Braces::replaced, fields).expand(task);
+  return Arguments(words, Braces::replaced, fields).expand(task, 1);
 }
 
 TEST(Placeholders, CutPathsAsDocumented) {
@@ -125,7 +125,7 @@ TEST(Placeholders, MayFollowWhiteSpaceOnlyInTheNameOfAFolder) {
 TEST(Placeholders, ThatNothingFillsInAreRefused) {
   for (const char* word : {"{1}", "run_{1}_{2}.txt", "{1/.}.gz", "{#}", "{.}_{#}", "[a]{1}{1}"}) {
     EXPECT_THROW(expand({"touch", word}, "a"), Error) << word;
-    EXPECT_EQ(Arguments({"touch", word}, Braces::kept).expand("a").back(), word);
+    EXPECT_EQ(Arguments({"touch", word}, Braces::kept).expand("a", 1).back(), word);
   }
   EXPECT_THROW(expand({"touch", "{1}_{#}"}, "a", FieldFormat::tsv), Error);
   for (const Words& words : std::vector<Words>{{"grep", "[0-9]{1}", "(a){1}", "a{4}", "{12}"},
