@@ -21,8 +21,9 @@ std::string sh_word(std::string_view text, bool is_for_terminal) {
 
 // No argument can hold a NUL, so such a task is written into the format.
 std::string printf_for(std::string_view task, bool is_for_terminal) {
-  if (task.find('\0') == std::string_view::npos)
+  if (task.find('\0') == std::string_view::npos) {
     return "printf %s " + sh_word(task, is_for_terminal);
+  }
   std::string escaped;
   for (const char byte : task) {
     escaped += byte == '\0' ? R"(\0000)" : std::string(byte == '\\' ? 2 : 1, byte);
@@ -47,8 +48,9 @@ std::string line_for(const jobs::JobRules& rules, std::string_view queue, std::s
   set_if_named("TQ_SLOT", cat(slot));
   // The program `time` is also a keyword of most shells.
   line += words[0] == "time" ? "'time'" : sh_word(words[0], is_for_terminal);
-  for (const std::string& word : std::span(words).subspan(1))
+  for (const std::string& word : std::span(words).subspan(1)) {
     line += " " + sh_word(word, is_for_terminal);
+  }
   if (rules.output) line += "  # >> " + printable(rules.output->name_for(task, slot).native());
   return line + "\n";
 }

@@ -13,6 +13,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// fs::create_directories makes no more than this at once.
+constexpr int most_folders = 1000;
+
 [[noreturn]] void refuse(std::string_view name, std::string_view problem) {
   throw Error(Fault::data, "the output's name, ", quote(name), ", ", problem);
 }
@@ -32,8 +35,9 @@ OutputPath::OutputPath(std::string_view pattern, FieldFormat fields)
   for (const Piece& piece : rest_) {
     depends_on_task_ = depends_on_task_ || piece.placeholder;
     const std::size_t open = piece.text.find('{');
-    if (piece.placeholder || piece.is_slot || piece.text.find('}', open) == std::string::npos)
+    if (piece.placeholder || piece.is_slot || piece.text.find('}', open) == std::string::npos) {
       continue;
+    }
     throw Error(Fault::usage,
                 "--output has braces that are no placeholder; {1} needs --fields, and {name} needs "
                 "--fields json");
@@ -56,11 +60,13 @@ fs::path OutputPath::name_for(std::string_view task, std::size_t slot) const {
   if (!folder_.empty()) rest.erase(0, rest.find_first_not_of('/'));
   const fs::path inside = fs::path(rest).lexically_normal();
   const auto is_too_long = [](const fs::path& part) { return part.native().size() > NAME_MAX; };
-  if (whole.size() >= PATH_MAX || std::any_of(inside.begin(), inside.end(), is_too_long)) {
+  if (whole.size() >= PATH_MAX || std::ranges::count(whole, '/') >= most_folders ||
+      std::any_of(inside.begin(), inside.end(), is_too_long)) {
     refuse(whole, "is too long");
   }
-  if (leads_out(inside))
+  if (leads_out(inside)) {
     refuse(whole, cat("leads outside ", quote(folder_.empty() ? "." : folder_.native())));
+  }
   if (!inside.has_filename() || inside == ".") refuse(whole, "is a folder");
   check_on_disk(inside);
   return folder_ / inside;
