@@ -100,6 +100,71 @@ std::string without_desc(std::string script) {
   return script;
 }
 
+// These go before a script. Each may wrap the `redis` that the script sees, or the `finish` that
+// its result goes through.
+constexpr std::string_view plain_start = R"lua(
+local function finish(value) return value end
+local function with_pcall(redis, run)
+  return setmetatable({pcall = run, call = function(...)
+    local reply = run(...)
+    if type(reply) == 'table' and reply.err then error(reply) end
+    return reply
+  end}, {__index = redis})
+end
+)lua";
+
+constexpr std::string_view typed_numbers = R"lua(
+local redis = with_pcall(redis, function(command, ...)
+  local reply = redis.pcall(command, ...)
+  if command == 'ZSCORE' and type(reply) == 'string' then return tonumber(reply) end
+  if command == 'TIME' and reply[1] then return {tonumber(reply[1]), tonumber(reply[2])} end
+  if string.find(command, '^Z.*RANGE') and type(reply) == 'table' then
+    for _, word in ipairs({...}) do
+      for i = 2, word == 'WITHSCORES' and #reply or 0, 2 do reply[i] = tonumber(reply[i]) end
+    end
+  end
+  return reply
+end)
+local function finish(value)
+  if type(value) == 'number' and value % 1 ~= 0 then return string.format('%.17g', value) end
+  for i = 1, type(value) == 'table' and #value or 0 do value[i] = finish(value[i]) end
+  return value
+end
+)lua";
+
+// An empty SETRANGE changes nothing, but a full server refuses it as a script's first write.
+constexpr std::string_view memory_checks = R"lua(
+local probe = redis.pcall('SETRANGE', 'tq:imitation', '0', '')
+local is_full = type(probe) == 'table' and string.find(probe.err, 'OOM')
+local growing = ' APPEND COPY HINCRBY HSET HSETNX INCR INCRBY LINSERT LMOVE LPUSH LSET RPOPLPUSH' ..
+                ' RPUSH SADD SET SORT ZADD ZINCRBY '
+local redis = with_pcall(redis, function(command, ...)
+  if is_full and string.find(growing, ' ' .. command .. ' ') then
+    return {err = 'ERR Out of memory'}
+  end
+  return redis.pcall(command, ...)
+end)
+)lua";
+
+std::string rewritten(const std::string& original, const Quirks& quirks) {
+  const std::string script = quirks.ignores_desc ? without_desc(original) : original;
+  if (!quirks.has_typed_numbers && !quirks.checks_memory_in_scripts) return script;
+  return cat(plain_start, quirks.has_typed_numbers ? typed_numbers : "",
+             quirks.checks_memory_in_scripts ? memory_checks : "", "return finish((function() ",
+             script, "\nend)())");
+}
+
+// Changes a reply to INFO, and leaves any other alone.
+void replace_policy(std::string& reply) {
+  constexpr std::string_view label = "\nmaxmemory_policy:";
+  const std::size_t field = reply.find(cat(label, "allkeys-"));
+  if (!reply.starts_with('$') || field == std::string::npos) return;
+  const std::size_t start = field + label.size();
+  reply.replace(start, reply.find('\r', start) - start, "eviction");
+  const std::size_t text = reply.find('\n') + 1;
+  reply = bulk(reply.substr(text, reply.size() - text - 2));
+}
+
 // Changes a reply to HELLO, and leaves any other alone.
 void replace_version(std::string& reply, const std::string& version) {
   if (reply.find(bulk("server")) != reply.find('\n') + 1) return;
@@ -137,11 +202,13 @@ std::string ImitatedConnection::to_server(std::string_view bytes) {
   std::string passed;
   for (const std::string& message : requests_.feed(bytes)) {
     Words request = decode(message);
-    if (auto refusal = refusal_of(request)) {
-      refusals_.push_back(std::move(*refusal));
+    const auto& fixed = server_->quirks.replies;
+    const std::optional<std::string> refusal = refusal_of(request);
+    if (refusal || fixed.contains(request[0])) {
+      own_replies_.push_back(refusal ? cat("-", *refusal, "\r\n") : fixed.at(request[0]));
       request = {cat(placeholder)};
     }
-    if (server_->quirks.ignores_desc) remove_desc(request);
+    rewrite(request);
     passed += encode(request);
   }
   return passed;
@@ -151,9 +218,13 @@ std::string ImitatedConnection::to_client(std::string_view bytes) {
   std::string passed;
   for (std::string& reply : replies_.feed(bytes)) {
     if (reply.starts_with('-') && contains(reply, placeholder)) {
-      reply = cat("-", refusals_.front(), "\r\n");
-      refusals_.pop_front();
+      reply = own_replies_.front();
+      own_replies_.pop_front();
     }
+    if (server_->quirks.checks_memory_in_scripts && reply.starts_with("-OOM")) {
+      reply = "-ERR Out of memory\r\n";
+    }
+    if (server_->quirks.has_cache_mode) replace_policy(reply);
     if (!server_->quirks.version.empty()) replace_version(reply, server_->quirks.version);
     passed += reply;
   }
@@ -181,17 +252,21 @@ bool ImitatedConnection::crosses_slots(const Words& request) {
   });
 }
 
-void ImitatedConnection::remove_desc(Words& request) {
+void ImitatedConnection::rewrite(Words& request) {
+  const Quirks& quirks = server_->quirks;
+  if (!quirks.ignores_desc && !quirks.has_typed_numbers && !quirks.checks_memory_in_scripts) return;
   auto& scripts = server_->rewritten_scripts;
   const std::string name = request[0];
-  if (name == "SORT") {
+  if (name == "TIME" && quirks.has_typed_numbers) {
+    request = {"EVAL", cat(plain_start, typed_numbers, "return redis.call('TIME')"), "0"};
+  } else if (name == "SORT" && quirks.ignores_desc) {
     std::erase_if(request, [](const std::string& word) { return upper_case(word) == "DESC"; });
   } else if (name == "EVAL") {
     const std::string sha1 = sha1_of(request.at(1));
-    request[1] = scripts[sha1] = without_desc(request[1]);
+    request[1] = scripts[sha1] = rewritten(request[1], quirks);
   } else if (name == "SCRIPT" && upper_case(request.at(1)) == "LOAD") {
     // The server gets the original, so that it answers with the SHA-1 that the client expects.
-    scripts[sha1_of(request.at(2))] = without_desc(request.at(2));
+    scripts[sha1_of(request.at(2))] = rewritten(request.at(2), quirks);
   } else if (name == "EVALSHA" && scripts.contains(request.at(1))) {
     request[0] = "EVAL";
     request[1] = scripts[request[1]];

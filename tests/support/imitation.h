@@ -24,7 +24,24 @@ struct Quirks {
 
   // What HELLO reports, unless this is empty.
   std::string version{};
+
+  // TIME gives integers. In a script, scores are numbers, and a fraction is returned as text.
+  bool has_typed_numbers = false;
+
+  // A full server says "ERR Out of memory", and also refuses a script that has begun to write.
+  bool checks_memory_in_scripts = false;
+
+  // INFO says maxmemory_policy:eviction in place of any policy that may delete every key.
+  bool has_cache_mode = false;
+
+  // Each of these commands, in upper case, is not run, and gets these bytes as its reply.
+  std::map<std::string, std::string> replies{};
 };
+
+// How Dragonfly differs, going by its source.
+inline Quirks dragonfly() {
+  return {.has_typed_numbers = true, .checks_memory_in_scripts = true, .has_cache_mode = true};
+}
 
 // What the connections to one server share.
 struct ImitatedServer {
@@ -55,12 +72,12 @@ class ImitatedConnection {
  private:
   std::optional<std::string> refusal_of(const Words& request);
   bool crosses_slots(const Words& request);
-  void remove_desc(Words& request);
+  void rewrite(Words& request);
 
   std::shared_ptr<ImitatedServer> server_;
   MessageSplitter requests_;
   MessageSplitter replies_;
-  std::deque<std::string> refusals_;  // For the requests whose replies are still to come.
+  std::deque<std::string> own_replies_;  // For the requests that the server was not given.
   bool in_transaction_ = false;
   std::optional<unsigned> slot_;  // Of the keys so far in this command or transaction.
 };

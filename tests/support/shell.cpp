@@ -40,6 +40,9 @@ void Shell::TearDown() {
 void Shell::use(const Server& server) {
   set("TQ_URL", server.url());
   set("REDIS_CLI", cat("-c -p ", server.port().number()));
+  if (os::environment("TQ_TEST_IMITATE") != "dragonfly") return;
+  imitations_.emplace_back(server.port()).imitate(dragonfly());
+  set("TQ_URL", imitations_.back().url());
 }
 
 std::unique_ptr<Process> Shell::start(const std::string& script) {

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "support/deployment.h"
+#include "support/proxy.h"
 
 namespace tq::test {
 
@@ -18,6 +19,8 @@ class Shell : public testing::Test {
   void TearDown() override;
 
   void set(const std::string& variable, const std::string& value) { variables_[variable] = value; }
+
+  // With TQ_TEST_IMITATE=dragonfly, tq reaches the server through that imitation.
   void use(const Server& server);
 
   // Start a command with `exec` to signal it.
@@ -43,6 +46,7 @@ class Shell : public testing::Test {
  private:
   Scratch scratch_;
   Port nowhere_;
+  std::list<Proxy> imitations_;
   std::map<std::string, std::string> variables_;
   int started_ = 0;
 };
