@@ -62,7 +62,7 @@ const std::string fail_with_reasons = R"sh(
 
 TEST_P(Anywhere, FailuresAreChosenExactlyEvenOnAFullServer) {
   out(fail_with_reasons);
-  on_every_node({"CONFIG", "SET", "maxmemory", "1"});
+  fill_servers();
   const std::string peek = "tq peek q --failed -0 ";
   prints(peek + "--task 7 --task 27 | xargs -0; " + peek + "--reason timeout --match 1 | xargs -0",
          "7 27\n17\n");
@@ -148,7 +148,7 @@ TEST_P(Anywhere, ARunningTaskCanBeCancelledOrStartedAgain) {
       "$$ >$TQ_TASK; exec sleep 1000'");
   const pid_t first = pid_in("a");
   const pid_t other = pid_in("b");
-  on_every_node({"CONFIG", "SET", "maxmemory", "1"});
+  fill_servers();
   EXPECT_TRUE(contains(out("tq peek --running --json --task a q"), "\"seconds\":"));
   fails("tq purge -y --running --older-than 1h q", 0, "purged 0 ");
   fails("rm a; tq requeue --running --task a q", 0, "requeued 1 running task");
@@ -179,7 +179,7 @@ TEST_P(Anywhere, EveryRequeueWorksOnAFullServer) {
   fails("seq 5000 | tq push q; tq watch q --drain --persistent --batch 500 -- sh -c 'cat >&3'", 1,
         "");
   out("tq push r last; tq push w a1 b1 a2 b2");
-  on_every_node({"CONFIG", "SET", "maxmemory", "1"});
+  fill_servers();
   prints("tq requeue q --to r --front; counts q; tq pop -a r",
          "0 0 0 0\n" + sequence(1, 5000) + "last\n");
   prints("tq requeue w --waiting --match a; tq pop -a w", "b1\nb2\na1\na2\n");

@@ -12,6 +12,8 @@ redis() { redis-cli $REDIS_CLI "$@"; }
 counts() { tq stats --json -- "$1" | grep -oE ':[0-9]+' | sed -n 1,4p | tr -d : | xargs; }
 )sh";
 
+bool imitates_dragonfly() { return os::environment("TQ_TEST_IMITATE") == "dragonfly"; }
+
 std::string name_of(const testing::TestParamInfo<Topology>& topology) {
   return std::array{"Standalone", "Tls", "Cluster"}.at(static_cast<std::size_t>(topology.param));
 }
@@ -40,7 +42,7 @@ void Shell::TearDown() {
 void Shell::use(const Server& server) {
   set("TQ_URL", server.url());
   set("REDIS_CLI", cat("-c -p ", server.port().number()));
-  if (os::environment("TQ_TEST_IMITATE") != "dragonfly") return;
+  if (!imitates_dragonfly()) return;
   imitations_.emplace_back(server.port()).imitate(dragonfly());
   set("TQ_URL", imitations_.back().url());
 }
@@ -119,6 +121,10 @@ std::string Anywhere::keys() {
 
 void Anywhere::on_every_node(const Words& command) {
   for (Server& server : *servers_) EXPECT_EQ(server.call(command), "OK");
+}
+
+void Anywhere::fill_servers() {
+  if (!imitates_dragonfly()) on_every_node({"CONFIG", "SET", "maxmemory", "1"});
 }
 
 void Anywhere::await_blocked(std::uint64_t clients) {

@@ -70,6 +70,9 @@ class Anywhere : public Shell, public testing::WithParamInterface<Topology> {
   void on_every_node(const Words& command);
   void await_blocked(std::uint64_t clients);
 
+  // This does nothing to an imitated Dragonfly, where no script can move a task once it is full.
+  void fill_servers();
+
  private:
   std::optional<Certificates> certificates_;
   std::optional<Cluster> cluster_;
