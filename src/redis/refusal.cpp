@@ -34,8 +34,8 @@ constexpr auto kinds = std::to_array<Kind>({
      Code::out_of_memory},
     // Dragonfly checks its memory for each command of a script.
     {"ERR Out of memory", Fault::refused,
-     "raise the server's maxmemory, or drain with --at-most-once, as it refuses other consumers "
-     "too",
+     "raise the server's maxmemory; until then only --at-most-once can take tasks, and it loses "
+     "any that it would put back",
      Code::out_of_memory},
     {"ERR Protocol error: invalid bulk", Fault::refused, "raise the server's proto-max-bulk-len"},
     {"WRONGPASS", Fault::refused, "check the user and the password"},
