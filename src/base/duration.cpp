@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <utility>
 
 #include "base/text.h"
 
@@ -23,7 +24,7 @@ std::optional<Duration> scale(std::string_view number, Duration unit) {
   const std::string_view whole_digits = take_until(number, '.');
   const auto whole = whole_digits.empty() ? 0 : parse_decimal(whole_digits);
   if (!whole || contains(number, ".")) return std::nullopt;
-  if (*whole > static_cast<std::uint64_t>(longest_duration / unit)) return std::nullopt;
+  if (std::cmp_greater(*whole, longest_duration / unit)) return std::nullopt;
   Duration fraction{};
   for (auto digit = number.rbegin(); digit != number.rend(); ++digit) {
     fraction = (fraction + (*digit - '0') * unit + 9us) / 10;

@@ -23,15 +23,15 @@ LeasedSource::LeasedSource(redis::Client& client, const Queues& queues, Turns tu
 }
 
 Events LeasedSource::receive() {
-  std::list<Call> done;
+  std::list<SentRequest> done;
   for (auto call = calls_.begin(); call != calls_.end();) {
     call->is_done() ? done.splice(done.end(), calls_, call++) : static_cast<void>(++call);
   }
   // A redirection can change the order in which the server runs requests.
-  done.sort([](const Call& left, const Call& right) {
+  done.sort([](const SentRequest& left, const SentRequest& right) {
     return left.commands[0]->finish_order < right.commands[0]->finish_order;
   });
-  for (Call& call : done) receive_call(std::move(call), state_, health_);
+  for (SentRequest& call : done) receive_reply(std::move(call), state_, health_);
   for (const Parking::WakeUp& wake_up : parking_.collect()) {
     if (wake_up.refusal) health_.note_failure(wake_up.queue, *wake_up.refusal);
     if (wake_up.reply && wake_up.reply->is_nil()) continue;
@@ -53,7 +53,7 @@ void LeasedSource::send(const Demand& demand, os::Wait& wait) {
   survey();
   Plan next = plan(state_, demand, topology_, now(), wall_now());
   for (Request& request : next.requests) {
-    calls_.push_back(send_call(client_, state_, std::move(request)));
+    calls_.push_back(send_request(client_, state_, std::move(request)));
   }
   listen(next);
   health_.end_exchange(wait, renewal_interval(state_.terms.lease) / 2);

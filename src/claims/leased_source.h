@@ -2,8 +2,8 @@
 // every decision. This class only gives it the time and the news, and carries its requests.
 #pragma once
 
-#include "claims/calls.h"
 #include "claims/planner.h"
+#include "claims/requests.h"
 #include "claims/subscription.h"
 
 namespace tq::claims {
@@ -31,7 +31,7 @@ class LeasedSource final : public Source {
   Parking parking_;
   Subscription subscription_;
   Topology topology_;
-  std::list<Call> calls_;
+  std::list<SentRequest> calls_;
 };
 
 }  // namespace tq::claims

@@ -104,6 +104,7 @@ Operands Grammar::parse(std::span<const std::string_view> words, std::string_vie
         (option.placeholder.empty() ? app.add_flag(names) : app.add_option(names))->take_all());
   }
   std::vector<std::string> last_first;
+  last_first.reserve(operands.words.size());
   for (auto word = operands.words.rbegin(); word != operands.words.rend(); ++word) {
     last_first.push_back(marked(*word));
   }

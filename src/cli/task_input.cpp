@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "base/error.h"
 
@@ -30,7 +31,7 @@ void check_task_file(const std::string& path) {
   if (S_ISDIR(status.st_mode)) {
     throw Error(Fault::data, quote(path), " is a folder; name each file with its own --file");
   }
-  if (static_cast<std::uint64_t>(status.st_size) > largest_task) refuse_as_too_large(quote(path));
+  if (std::cmp_greater(status.st_size, largest_task)) refuse_as_too_large(quote(path));
 }
 
 bool is_regular_file(const std::string& path) {

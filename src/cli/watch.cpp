@@ -25,7 +25,7 @@ Duration parse_rate(std::string_view text) {
   if (unit == "min") unit = "m";
   const auto period =
       unit == "s" || unit == "m" || unit == "h" ? parse_duration(cat("1", unit)) : std::nullopt;
-  if (!starts || !period || *starts == 0 || *starts > static_cast<std::uint64_t>(period->count())) {
+  if (!starts || !period || *starts == 0 || std::cmp_greater(*starts, period->count())) {
     throw Error(Fault::usage, "needs a rate such as 100/s, 30/m or 500/h, not ", show_word(text));
   }
   const auto count = static_cast<Duration::rep>(*starts);

@@ -80,7 +80,7 @@ os::Writer::Ticket Replies::print_unsent(BatchResult& result) {
         settlement.receipts[i].fate == queue::Fate::sent;
   }
   os::Spool unsent;
-  if (std::find(is_sent.begin(), is_sent.end(), true) == is_sent.end()) {
+  if (std::ranges::none_of(is_sent, [](bool sent) { return sent; })) {
     unsent = std::exchange(outputs.bytes, os::Spool());
     unsent.truncate(outputs.start(settlement.handled));
   } else {

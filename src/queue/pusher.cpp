@@ -22,11 +22,7 @@ constexpr std::size_t most_front_tasks_without_lock = 500;
 }  // namespace
 
 Pusher::Pusher(redis::Client& client, const Queue& queue, End end, std::uint64_t replicas)
-    : client_(client),
-      queue_(queue),
-      end_(end),
-      replicas_(replicas),
-      link_bytes_(most_transaction_bytes) {
+    : client_(client), queue_(queue), end_(end), replicas_(replicas) {
   if (replicas == 0) return;
   // If WAIT were refused after a push, the tasks would be in although the push had failed.
   const redis::RequestPtr wait = client_.send(Command("WAIT").add(0, 1));

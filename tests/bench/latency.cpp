@@ -56,7 +56,7 @@ int main(int argc, char** argv) {
     settings.url = tq::redis::parse_url(tq::cat("127.0.0.1:", argc > 1 ? argv[1] : ""));
     tq::redis::Client client(settings);
     if (argc < 4) {
-      tq::(client);
+      tq::consume(client);
     } else {
       tq::measure(client, std::chrono::milliseconds(std::stoi(argv[2])), argv + 3);
     }

@@ -212,7 +212,7 @@ void toggle_delay_on_signal(nanoseconds delay) {
     int received = 0;
     for (bool on = false; sigwait(&signals, &received) == 0; on = !on) {
       one_way_delay = on ? delay : nanoseconds{};
-      std::cout << (on ? "on" : "off") << std::endl;
+      std::cout << (on ? "on" : "off") << '\n' << std::flush;
     }
   }).detach();
 }
@@ -229,7 +229,7 @@ void toggle_delay_on_signal(nanoseconds delay) {
   checked(bind(listener.fd(), address.get(), address.size), "bind");
   checked(listen(listener.fd(), SOMAXCONN), "listen");
   checked(getsockname(listener.fd(), address.get(), &address.size), "getsockname");
-  std::cout << ntohs(address.address.sin_port) << std::endl;
+  std::cout << ntohs(address.address.sin_port) << '\n' << std::flush;
   while (true) {
     const int accepted = accept(listener.fd(), nullptr, nullptr);
     if (accepted < 0 && errno == ECONNABORTED) continue;
@@ -259,7 +259,7 @@ int main(int argc, char** argv) {
   try {
     run(nanoseconds(static_cast<std::int64_t>(milliseconds * 1e6)), server_port, port);
   } catch (const std::exception& error) {
-    std::cerr << "tq_link: " << error.what() << std::endl;
+    std::cerr << "tq_link: " << error.what() << '\n' << std::flush;
     _exit(1);  // Destructors must not run while other threads use the pool.
   }
 }

@@ -136,7 +136,7 @@ TEST_F(Standalone, ANegativeValueFailsWithFormsThatWork) {
 
 TEST_F(Standalone, AFieldWithoutFieldsTakesNoTask) {
   const std::string command = " -- echo run_{1}_{2}";
-  fails("printf 'a\\tb\\nc\\td\\n' | tq push q; tq watch q --drain" + command, 2,
+  fails(R"(printf 'a\tb\nc\td\n' | tq push q; tq watch q --drain)" + command, 2,
         "add --fields tsv or --fields json to fill it in, or add --no-replace");
   prints("tq watch q -n 1 --fields tsv" + command, "run_a_b\n");
   prints("tq watch q -n 1 --no-replace" + command, "run_{1}_{2}\n");

@@ -36,7 +36,7 @@ const auto plants = std::to_array<Plant>({
     {"StartsAreTooFarApart", "shares", "last + interval)", "last + 2 * interval)",
      Focus{{Feature::rate, Feature::backlog}}},
     {"AQueueLosesTurns", "shares", "local may_take =",
-     "local may_take = (stops_early or q.list > '{b}' or claim.now % 3 == 0) and ",
+     "local may_take = (order == 'priority' or q.list > '{b}' or claim.now % 3 == 0) and ",
      Focus{{Feature::weights, Feature::backlog}}, " tasks from "},
     {"ADelayIsNotAnnounced", "promptness", "if earlier == 0 then", "if false then"},
     {"ASearchMissesTheList", "uniqueness", "if call('LPOS',", "if false and call('LPOS',"},

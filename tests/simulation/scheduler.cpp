@@ -35,7 +35,7 @@ void Process::start(std::function<void()> body) {
 void Process::enter() {
   try {
     if (!running->is_killed_) running->body_();
-  } catch (const Killed&) {
+  } catch (const Killed&) {  // NOLINT(bugprone-empty-catch)
     // The stack has been unwound, which is all that was wanted.
   }
   running->body_ = nullptr;

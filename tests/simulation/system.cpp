@@ -49,10 +49,12 @@ System::~System() {
 }
 
 // The linker gives these their names, and `real_` ones lead to the functions that they replace.
+// NOLINTBEGIN(misc-use-internal-linkage): the linker must see them.
 #define TQ_REPLACE(symbol, result, name, ...)                 \
   result real_##name(__VA_ARGS__) __asm__("__real_" #symbol); \
   result fake_##name(__VA_ARGS__) __asm__("__wrap_" #symbol); \
   result fake_##name(__VA_ARGS__)
+// NOLINTEND(misc-use-internal-linkage)
 
 TQ_REPLACE(connect, int, connect, int fd, const sockaddr* address, socklen_t size) {
   if (current_actor() == nullptr) return real_connect(fd, address, size);

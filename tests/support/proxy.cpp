@@ -220,7 +220,10 @@ bool Proxy::serve(Link& link, bool client_is_ready, bool server_is_ready) {
 
 void Proxy::read_requests(Link& link) {
   const auto bytes = receive(link.client);
-  if (!bytes) return link.requests.end();
+  if (!bytes) {
+    link.requests.end();
+    return;
+  }
   if (trap_ && contains(*bytes, trap_->first)) {
     link.fault = trap_->second;
     trap_.reset();
@@ -231,7 +234,10 @@ void Proxy::read_requests(Link& link) {
 
 void Proxy::read_replies(Link& link) const {
   const auto bytes = receive(link.server);
-  if (!bytes) return link.replies.end();
+  if (!bytes) {
+    link.replies.end();
+    return;
+  }
   if (link.fault == Fault::drop_replies && !bytes->empty()) link.fault = Fault::cut;
   link.replies.add(link.imitation ? link.imitation->to_client(*bytes) : *bytes, link.round_trip,
                    one_way_delay_, bytes_per_second_);

@@ -13,6 +13,7 @@ os::Fd reserve(std::uint16_t& port) {
   sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (fd.get() < 0) return {};
   if (bind(fd.get(), generic, size) != 0 || getsockname(fd.get(), generic, &size) != 0) return {};
   port = ntohs(address.sin_port);
   const int on = 1;

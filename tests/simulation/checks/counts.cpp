@@ -118,7 +118,7 @@ class Counts final : public Check {
       return copy.queue == pushed.queue && (state == State::waiting || state == State::delayed) &&
              !step.after.expired_holds.contains(copy.hold);
     });
-    if (static_cast<std::uint64_t>(length) > *push->rules.max_length) {
+    if (std::cmp_greater(length, *push->rules.max_length)) {
       fail(describe(step.actor), " made its queue ", length, " tasks long");
     }
   }

@@ -14,7 +14,7 @@ class Limits final : public Check {
 
   void on_step(const Step& step) override {
     check_pauses(step);
-    const Watch* watch = step.actor.as<Watch>();
+    const auto* watch = step.actor.as<Watch>();
     const bool has_claimed =
         std::ranges::any_of(step.moves, [](const Move& move) { return move.enters(Place::held); });
     if (watch == nullptr || !watch->terms.max_running || !has_claimed) return;
@@ -49,7 +49,7 @@ class Limits final : public Check {
  private:
   void check_pauses(const Step& step) {
     const Time now = world().now();
-    const Pause* pause = step.actor.as<Pause>();
+    const auto* pause = step.actor.as<Pause>();
     if (pause != nullptr && step.has_succeeded) {
       Time& until = paused_until_[pause->queue];
       until =

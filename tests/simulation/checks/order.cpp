@@ -152,7 +152,8 @@ class Order final : public Check {
     }
     // The moves of identical tasks cannot be told apart.
     if (step.before.copies_of(move.task).size() > 1 && !is_unique(move.task)) return;
-    if ((move.leaves(Place::delayed) || move.leaves(Place::retry)) && move.to != nullptr &&
+    if (move.from == nullptr || move.to == nullptr) return;
+    if ((move.leaves(Place::delayed) || move.leaves(Place::retry)) &&
         move.from->due > world().now() && step.actor.as<Watch>() != nullptr) {
       fail("task ", move.task, " left ", describe(move.from), " before it was due");
     }

@@ -1,4 +1,4 @@
-#include "claims/calls.h"
+#include "claims/requests.h"
 
 #include <algorithm>
 
@@ -136,7 +136,7 @@ std::vector<std::string_view> texts_of(const redis::Value& array) {
 }
 
 struct Receiver {
-  Call& call;
+  SentRequest& call;
   State& state;
   Health& health;
   Time time = now();
@@ -252,13 +252,13 @@ struct Receiver {
 
 }  // namespace
 
-Call send_call(redis::Client& client, const State& state, Request request) {
+SentRequest send_request(redis::Client& client, const State& state, Request request) {
   Sender sender{client, state};
   std::visit(sender, request);
   return {std::move(request), std::move(sender.sent)};
 }
 
-void receive_call(Call call, State& state, Health& health) {
+void receive_reply(SentRequest call, State& state, Health& health) {
   std::visit(Receiver{call, state, health}, call.request);
 }
 

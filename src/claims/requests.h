@@ -9,7 +9,7 @@
 namespace tq::claims {
 
 // A request on its way. It may have taken several commands.
-struct Call {
+struct SentRequest {
   Request request;
   std::vector<redis::RequestPtr> commands;
 
@@ -19,9 +19,9 @@ struct Call {
   }
 };
 
-Call send_call(redis::Client& client, const State& state, Request request);
+SentRequest send_request(redis::Client& client, const State& state, Request request);
 
 // Applies what the call has brought, and tells `health` how its queues fared.
-void receive_call(Call call, State& state, Health& health);
+void receive_reply(SentRequest call, State& state, Health& health);
 
 }  // namespace tq::claims
