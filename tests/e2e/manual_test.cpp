@@ -17,6 +17,18 @@ class Manual : public Standalone {
     return out(cat("sed -n '/^```", language, "$/,/^```$/{//!p}' $SOURCE/", page, filter,
                    " >blocks; test -s blocks; bash -e blocks"));
   }
+
+  // Runs the recipes whose heading meets this condition of awk.
+  std::string run_recipes(const std::string& condition) {
+    return out(cat("awk '/^## / { is_chosen = ", condition,
+                   " } is_chosen' $SOURCE/docs/recipes.md | sed -n '/^```sh$/,/^```$/{//!p}' "
+                   ">blocks; test -s blocks; bash -e blocks"));
+  }
+
+  void write_program(const std::string& name, const std::string& script) {
+    write_file(path(name), "#!/bin/sh\n" + script);
+    out("chmod +x " + name);
+  }
 };
 
 TEST_F(Manual, TheReadmeWorksAsTyped) {
@@ -39,8 +51,14 @@ TEST_F(Manual, TheManPageIsCleanAndItsExamplesWork) {
   out("cmp sorted.txt subscribers.txt");
 }
 
+TEST_F(Manual, TheManPageIsShortBeforeItsExceptions) {
+  const std::string words =
+      out("mandoc -Tascii $SOURCE/man/tq.1 | sed 's/.\\x08//g' | sed '/^EXCEPTIONS/,$d' | wc -w");
+  EXPECT_LE(std::stoi(words), 4700);
+}
+
 TEST_F(Manual, TheRecipesWork) {
-  const std::string printed = run_blocks("docs/recipes.md");
+  const std::string printed = run_recipes("!/sweep|commits|crawler/");
   for (const char* part :
        {"Dear Ada Lovelace <ada@example.com>\n", "Dear Hopper, Grace <grace@example.com>, 007\n",
         "mailing user3@", "sending to grace@example.com\n", "shard 19 passed\nshard 20 passed\n",
@@ -53,6 +71,36 @@ TEST_F(Manual, TheRecipesWork) {
   EXPECT_EQ(run_blocks("docs/recipes.md", "crontab",
                        R"( | sed -nE 's/^(\S+ +){5}//p' | sed '1i trap "tq local stop" EXIT')"),
             "sales\nstock\n");
+}
+
+// These recipes start the private server, which must not outlive a test that fails.
+class LocalRecipe : public Manual {
+ protected:
+  void TearDown() override { sh("tq local stop"); }
+};
+
+TEST_F(LocalRecipe, ASweepMovesToASharedServer) {
+  set("SHARED_URL", server_.url());
+  write_program("train", R"(echo "$* on GPU $CUDA_VISIBLE_DEVICES")");
+  const std::string printed = run_recipes("/sweep/");
+  EXPECT_EQ(lines_of(printed).size(), 6U) << printed;
+  EXPECT_TRUE(printed.ends_with("--model large --seed 3  # >> logs/large-3.log\n")) << printed;
+  prints("cat logs/* | grep -c 'on GPU [01]$'; cut -d ' ' -f 1-4 logs/large-2.log",
+         "6\n--model large --seed 2\n");
+  prints("counts sweep; tq stats --local sweep --field waiting", "0 0 0 0\n0\n");
+}
+
+TEST_F(LocalRecipe, ABurstOfCommitsIsBuiltOnce) {
+  if (sh("command -v git").status != 0) GTEST_SKIP() << "git is not installed";
+  out("git config --global user.name Ada; git config --global user.email ada@example.com");
+  EXPECT_EQ(run_recipes("/commits/"), "building three\n");
+  prints("export TQ_URL=local; counts builds", "0 0 0 0\n");
+}
+
+TEST_F(Manual, TheCrawlerFetchesEachPageOnce) {
+  write_program("fetch-page", R"(echo "$1" >>fetched; printf 'https://example.com/%s\n' '' a b c)");
+  run_recipes("/crawler/");
+  prints("sort fetched | cut -d / -f 4; counts pages", "\na\nb\nc\n0 0 0 0\n");
 }
 
 TEST_F(Manual, TheRunbookWorks) {
@@ -117,6 +165,7 @@ std::string manual_for(std::string_view subcommand) {
   std::string text;
   bool is_included = false;
   for (const std::string& line : lines_of(read_file(Path(TQ_SOURCE_DIR) / "man/tq.1"))) {
+    if (line == ".Sh EXCEPTIONS") break;
     if (line.starts_with(".Ss") || line.starts_with(".Sh")) {
       is_included = line.starts_with(".Ss") &&
                     (contains(line, cat(" ", subcommand)) || contains(line, "every subcommand"));
