@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ make cmake libhiredis-dev libcli11-dev nlohmann-json3-dev libssl-dev)
 test_packages=(libgtest-dev redis-server redis-tools openssl tmux zsh fish bash-completion mandoc
-  bsdutils util-linux mount procps python3 dpkg-dev file miller jq sqlite3)
+  bsdutils util-linux mount procps python3 dpkg-dev file miller jq sqlite3 git)
 # shellcheck disable=SC2034 # The scripts that source this file use it.
 lint_packages=(clang-format clang-tidy-22 lua-check shellcheck)
 
