@@ -63,7 +63,8 @@ class Caller {
   redis::Client& client_;
   const queue::Queues queues_;
   const queue::End end_;
-  const std::string id_ = queue::Identity().next_id();
+  // Identical tasks answer the caller whose id sorts first.
+  const std::string id_ = cat(end_ == queue::End::front ? "0" : "", queue::Identity().next_id());
   claims::Events events_;
   claims::Health health_{client_, queues_, true, events_};
   claims::Parking parking_{client_, events_, 1};

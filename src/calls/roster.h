@@ -13,7 +13,7 @@ namespace tq::calls {
 enum class Outcome : std::uint8_t {
   done,
   failed,
-  withdrawn,  // It has not run, and will not.
+  withdrawn,  // It was waiting in the list, or had not been pushed, and will not run.
   running,    // It had started when the caller stopped waiting. It may be waiting for a retry.
   gone,       // It was purged or moved, or taken by something that does not answer.
   unknown,    // The server could not be asked.

@@ -27,7 +27,8 @@ Upload::Upload(redis::Client& client, claims::Settlement& settlement, const Outp
       outage_at_(outage_at) {
   for (const queue::Ticket& ticket : tickets_) {
     const std::uint64_t size = ticket.index < settlement.handled ? outputs.size(ticket.index) : 0;
-    receipts_.push_back({size > largest_output ? Fate::large : Fate::sent, size});
+    const Fate fate = size > largest_output ? Fate::large : Fate::sent;
+    receipts_.push_back({outputs.is_open ? Fate::open : fate, size});
   }
 }
 

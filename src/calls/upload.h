@@ -16,6 +16,7 @@ inline constexpr std::uint64_t largest_output = std::uint64_t{64} << 20U;
 struct Outputs {
   os::Spool bytes{os::Spool::default_limit};
   std::vector<std::uint64_t> ends{};
+  bool is_open = false;  // More may yet be written, so they cannot be sent whole.
 
   // Where this task's output starts, which is where that of the task before it ends.
   [[nodiscard]] std::uint64_t start(std::size_t task) const {

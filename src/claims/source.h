@@ -94,6 +94,7 @@ struct Events {
 struct Status {
   bool is_empty = false;           // No queue that can be reached has a task to give.
   bool is_drained = false;         // Nor is a retry or a dead consumer's task on its way back.
+  bool has_retries = false;        // A queue that is not paused has a retry pending.
   bool has_paused_tasks = false;   // A paused queue has tasks or retries, which those two ignore.
   bool is_blocked = false;         // No task can come yet, because of an outage or a recovery.
   bool has_no_queue_left = false;  // No queue can be served any more.

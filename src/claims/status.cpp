@@ -75,6 +75,7 @@ Status status_of(const State& state, const Topology& topology) {
     if (is_paused(queue) && (has_tasks(queue.report) || queue.report.has_retry)) {
       status.has_paused_tasks = true;
     }
+    if (!is_paused(queue) && queue.report.has_retry) status.has_retries = true;
     status.is_empty = status.is_empty && topology.queues[id].is_well() && is_empty(state, queue);
     status.is_drained = status.is_drained && has_nothing_coming(state, queue);
   }

@@ -28,6 +28,8 @@ std::string why_not_sent(Fate fate) {
     case Fate::full: return "the server is full";
     case Fate::unread: return "too many of this call's answers were unread";
     case Fate::gone: return "this call had been silent for too long";
+    case Fate::open:
+      return "a background process kept the command's stdout open; redirect that process's output";
     default: return "the server did not take it";
   }
 }

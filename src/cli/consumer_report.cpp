@@ -28,8 +28,9 @@ std::vector<Consumer> consumers_in(Rows rows) {
       consumer.pid = pid;
       consumer.queues.emplace_back(row.name);
       consumer.running += listed.running;
-      if (!consumer.silent_for || listed.silent_for < consumer.silent_for)
+      if (!consumer.silent_for || listed.silent_for < consumer.silent_for) {
         consumer.silent_for = listed.silent_for;
+      }
     }
   }
   std::vector<Consumer> consumers;
@@ -44,8 +45,9 @@ std::string consumers_as_table(Rows rows) {
   std::vector<Column> columns{{"HOST", true}, {"PID"}, {"RUNNING"}, {"SILENT"}, {"QUEUES", true}};
   for (const Consumer& consumer : consumers_in(rows)) {
     std::string queues;
-    for (const std::string_view queue : consumer.queues)
+    for (const std::string_view queue : consumer.queues) {
       queues += cat(queues.empty() ? "" : " ", shell_word(queue));
+    }
     const std::array cells{printable(consumer.host), cat(consumer.pid), cat(consumer.running),
                            consumer.silent_for ? cat(*consumer.silent_for / 1s, "s") : cat("-"),
                            queues};

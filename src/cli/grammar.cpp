@@ -104,7 +104,6 @@ Operands Grammar::parse(std::span<const std::string_view> words, std::string_vie
         (option.placeholder.empty() ? app.add_flag(names) : app.add_option(names))->take_all());
   }
   std::vector<std::string> last_first;
-  last_first.reserve(operands.words.size());
   for (auto word = operands.words.rbegin(); word != operands.words.rend(); ++word) {
     last_first.push_back(marked(*word));
   }
@@ -130,6 +129,7 @@ void Grammar::refuse_unknown(std::string_view word, std::string_view subcommand)
   const std::string_view name = word.substr(0, word.starts_with("--") ? name_end : 2);
   const Error unknown(Fault::usage, "unknown option ", quote(cat(name, name == word ? "" : "...")));
   std::vector<std::string_view> known;
+  known.reserve(options_.size());
   for (const Option& option : options_) known.push_back(option.long_name());
   if (const std::string advice = did_you_mean(name, known); !advice.empty()) {
     throw unknown.with(advice);

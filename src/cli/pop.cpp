@@ -55,7 +55,7 @@ class Pop final : public Action {
               output::StreamRules{format, std::nullopt, reader_patience, options_.at_most_once});
         });
     if (totals.ending.signal) os::die_of(*totals.ending.signal);
-    if (grammar.given("--all") && totals.ending.work == consumer::Ending::Work::left_paused) {
+    if (grammar.given("--all") && totals.ending.work == consumer::Ending::Work::left_tasks) {
       return Exit::no;
     }
     if (totals.done > 0) return Exit::done;

@@ -115,8 +115,9 @@ class Stats final : public Action {
   }
 
   [[nodiscard]] std::string render(Rows rows) const {
-    if (lists_consumers_)
+    if (lists_consumers_) {
       return (view_ == View::json ? consumers_as_json : consumers_as_table)(rows);
+    }
     if (view_ == View::json) return as_json(rows);
     if (view_ == View::metrics) return as_metrics(rows);
     if (view_ == View::table) return as_table(rows);

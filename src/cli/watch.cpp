@@ -203,7 +203,7 @@ class Watch final : public Action {
       return Exit::no;
     }
     const bool empties_queues = options_.terms.drains && !releases_only_;
-    if (empties_queues && totals.ending.work == Work::left_paused) return Exit::no;
+    if (empties_queues && totals.ending.work == Work::left_tasks) return Exit::no;
     return has_fixed_end && totals.failed > 0 ? Exit::no : Exit::done;
   }
 

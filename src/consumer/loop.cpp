@@ -190,7 +190,13 @@ class Loop {
     if (!must_stop()) {
       // A queue that could not be served makes a run incomplete, even if the others are empty.
       error_ = status.error;
-      work_ = status.has_paused_tasks ? Ending::Work::left_paused : Ending::Work::finished;
+      const bool leaves_retries =
+          plan_.until == Plan::Until::drained && status.has_retries && !status.is_drained;
+      if (leaves_retries) {
+        console_.say("the time is up, and a retry is still pending; see --timeout");
+      }
+      work_ = status.has_paused_tasks || leaves_retries ? Ending::Work::left_tasks
+                                                        : Ending::Work::finished;
     }
     sink_.wind_down();
     state_ = State::finishing;

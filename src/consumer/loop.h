@@ -29,9 +29,9 @@ struct Plan {
 
 struct Ending {
   enum class Work {
-    finished,     // The count was reached, or the queues ran out.
-    left_paused,  // The queues ran out, but for tasks in a paused one.
-    cut_short,    // A signal, the reader's exit or too many failures came first.
+    finished,    // The count was reached, or the queues ran out.
+    left_tasks,  // The queues ran out, but for tasks in a paused one, or a retry that is not due.
+    cut_short,   // A signal, the reader's exit or too many failures came first.
   };
 
   Work work = Work::cut_short;

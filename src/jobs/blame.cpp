@@ -34,9 +34,13 @@ void postpone_if_asked(claims::Failure& failure, std::string_view text) {
   constexpr Duration shortest = 100ms;
   // The duration often comes from an HTTP header, with its carriage return.
   text = text.substr(0, text.find_last_not_of(" \t\r") + 1);
-  const auto pause =
-      text.starts_with(request) ? parse_duration(text.substr(request.size())) : std::nullopt;
-  if (!pause) return;
+  if (!text.starts_with(request.substr(0, request.size() - 1))) return;
+  const auto pause = parse_duration(text.substr(std::min(request.size(), text.size())));
+  if (!pause) {
+    failure.reason.insert(std::min(failure.reason.find('\n'), failure.reason.size()),
+                          ", with no duration such as 30 or 2m to retry after");
+    return;
+  }
   failure.retry_in = std::max(*pause, shortest);
   failure.is_postponed = true;
 }

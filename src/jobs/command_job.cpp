@@ -50,8 +50,7 @@ class CommandJob final : public Job {
       }
     }
     result_.exit = end->status;
-    result_.outputs.bytes = process_.take_stdout();
-    if (result_.outputs.bytes.size() > 0) result_.outputs.end(0);
+    result_.outputs = process_.take_stdout();
     context_.replies.add(std::move(result_));
   }
 

@@ -216,7 +216,10 @@ void Process::check_file() {
 
 void Process::finish_relays() {
   for_each_relay([this](output::Relay& relay) {
-    if (keeps_stdout_ && &relay == &relays_.front()) kept_stdout_ = relay.take_kept();
+    if (keeps_stdout_ && &relay == &relays_.front()) {
+      kept_stdout_ = {relay.take_kept(), {}, now() >= stdout_open_until_ && !relay.is_closed()};
+      kept_stdout_.end(0);
+    }
     relay.finish();
   });
 }

@@ -73,7 +73,7 @@ class Process {
   // `launch` needs no stdout or stderr. Returns false, with errno set, if it cannot be started.
   bool start(os::Launch launch, const Purpose& purpose = {});
 
-  os::Spool take_stdout() { return std::exchange(kept_stdout_, os::Spool()); }
+  calls::Outputs take_stdout() { return std::exchange(kept_stdout_, {}); }
 
   [[nodiscard]] bool is_running() const { return stage_ != Stage::down; }
   [[nodiscard]] StopReason stop_reason() const { return stop_reason_; }
@@ -127,7 +127,7 @@ class Process {
   std::list<output::Relay> relays_;
   bool has_relays_for_task_ = false;
   bool keeps_stdout_ = false;
-  os::Spool kept_stdout_;
+  calls::Outputs kept_stdout_;
   std::string file_name_;
   Stage stage_ = Stage::down;
   StopReason stop_reason_ = StopReason::none;

@@ -10,7 +10,7 @@ namespace tq::queue {
 namespace {
 
 constexpr auto fate_names = std::to_array<std::string_view>(
-    {"kept", "sent", "large", "full", "unread", "gone", "refused", "lost"});
+    {"kept", "sent", "large", "full", "unread", "gone", "open", "refused", "lost"});
 
 [[noreturn]] void refuse_as_damaged() {
   throw Error(Fault::refused, "an answer on the server is damaged, or was written by a newer tq");

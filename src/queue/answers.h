@@ -29,6 +29,7 @@ enum class Fate {
   full,     // The server is at maxmemory.
   unread,   // The caller's unread answers are over their limit.
   gone,     // The caller had been silent for too long.
+  open,     // A process that the command left behind could still have added to it.
   refused,  // The server did not take it for another reason.
   lost,     // It was sent, and the server has lost it. Only the caller can tell.
 };

@@ -233,8 +233,9 @@ class Counter {
       const Listing listing = parse_listing(consumers[i].text);
       ListedConsumer& consumer = counts_.listed.emplace_back(
           ListedConsumer{cat(consumers[i].text), cat(listing.consumer), {}});
-      if (listing.lease)
+      if (listing.lease) {
         consumer.silent_for = std::max<Duration>(0s, now_ - (expiry - *listing.lease));
+      }
     }
     std::ranges::sort(counts_.listed, {}, &ListedConsumer::listing);
     counts_.consumers = counts_.listed.size();

@@ -93,8 +93,12 @@ void remove(redis::Client& client, const Queue& queue, Selection& selection,
 // Copies holds to another queue, or to the back of their own, and empties them.
 class Forwarder {
  public:
-  Forwarder(redis::Client& client, const Queue& queue, const Queue& target, End end)
-      : client_(client), queue_(queue), target_(target), pusher_(client, target, end) {
+  Forwarder(redis::Client& client, const Queue& queue, const Queue& target, End end, State state)
+      : client_(client),
+        queue_(queue),
+        target_(target),
+        drops_tickets_(state != State::failed && target.name() != queue.name()),
+        pusher_(client, target, end) {
     pusher_.while_waiting([this] { renew(forwarded_); });
   }
 
@@ -110,9 +114,10 @@ class Forwarder {
     forwarded_ = hold;
     for (std::size_t copied = 0; length > 0;) {
       const Time started = now();
-      const redis::Reply tasks = client_.call(
-          queue_.run(scripts::forward, hold)
-              .add(length, copied, to_front ? "1" : "0", operator_lease, piece_bytes_));
+      const redis::Reply tasks =
+          client_.call(queue_.run(scripts::forward, hold)
+                           .add(length, copied, to_front ? "1" : "0", operator_lease, piece_bytes_,
+                                drops_tickets_ ? 1 : 0));
       length -= std::exchange(copied, tasks.items.size());
       if (length == 0) return;
       if (copied == 0) throw Error(Fault::refused, "the move stalled until its lease ran out");
@@ -154,6 +159,7 @@ class Forwarder {
   redis::Client& client_;
   const Queue& queue_;
   const Queue& target_;
+  bool drops_tickets_;  // A failed task's caller has had its answer.
   Pusher pusher_;
   std::string forwarded_;
   Time renewed_at_ = now();
@@ -168,7 +174,7 @@ void carry(redis::Client& client, const Queue& queue, Selection& selection, cons
            End end, const Tally& tally) {
   const Destination destination{.action = Action::hold, .hold = new_hold(queue, Use::move)};
   const bool is_own_queue = target.name() == queue.name();
-  Forwarder forwarder(client, queue, target, end);
+  Forwarder forwarder(client, queue, target, end, selection.state);
   std::size_t held = 0;
   const auto deliver = [&] {
     if (held == 0) return;

@@ -18,7 +18,8 @@ namespace tq::queue {
 
 inline constexpr auto part_names = std::to_array<std::string_view>(
     {"list", "inbox", "leases", "history", "delayed", "retries", "failed", "paused", "consumers",
-     "counters", "rate", "unique", "notes", "arrivals", "followed", "tickets", "callers"});
+     "counters", "rate", "unique", "notes", "arrivals", "followed", "tickets", "callers",
+     "retried"});
 
 inline constexpr std::uint64_t unlimited = UINT64_MAX;
 

@@ -28,7 +28,7 @@ Error failed_login(std::string_view reply, std::string_view password, const os::
   const bool is_about_password = reply.starts_with("WRONGPASS") || reply.starts_with("NOAUTH") ||
                                  contains(reply, "password") || contains(reply, "invalid user");
   if (!is_about_password) {
-    const Error error = refusal(reply);
+    Error error = refusal(reply);
     if (!repeats(reply, password)) return error;
     return {error.fault(), error.code(), peer.text(), " refused the login",
             error.code() == Code::max_clients

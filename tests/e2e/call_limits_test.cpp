@@ -90,11 +90,22 @@ TEST_F(CallLimits, WhatAKilledCallerLeavesExpires) {
 }
 
 TEST_F(CallLimits, MemoryStaysBoundedOnBothSides) {
-  const auto watch = start("exec tq watch q --reply -- head -c {} /dev/zero");
-  const auto caller = start("mkfifo slow; exec 5<>slow; exec tq call q 50M 50M 50M 50M >slow");
+  const auto watch = start("exec tq watch q --reply -j 4 -- head -c {} /dev/zero");
+  const auto caller = start("mkfifo slow; exec 5<>slow; exec tq call q 60M 60M 60M 60M >slow");
   comes_to_print("redis hget 'tq:counters:{q}:q' done; redis keys 'tq:a[nc]*'", "4\n\n");
-  EXPECT_LT(peak_kib(*watch), 50'000);
-  EXPECT_LT(peak_kib(*caller), 70'000);
+  // Each side has had all 240 MiB at once. The sanitizers need about 50 MiB of their own.
+  EXPECT_LT(peak_kib(*watch), 120'000);
+  EXPECT_LT(peak_kib(*caller), 120'000);
+}
+
+TEST_F(CallLimits, AnOutputThatMayBeIncompleteIsNotSent) {
+  const auto watch = start(
+      "exec tq watch q --reply -- sh -c 'echo first; "
+      "(until [ -e go ]; do sleep 0.05; done; echo second) &' >own");
+  const Result result = sh("tq call q a");
+  expect(result, 4, "kept the command's stdout open");
+  EXPECT_EQ(result.out, "");
+  comes_to_print("touch go; cat own", "first\nsecond\n");
 }
 
 TEST_F(CallLimits, AtMost100000TasksAreOutAtOnce) {

@@ -268,6 +268,43 @@ TEST_F(Call, NoticesTasksThatArePurgedOrTakenWithNoAnswer) {
   EXPECT_EQ(result.out, "bad\ngood\n");
 }
 
+TEST_F(Call, ATaskThatIsRemovedLeavesNoTicketForALaterTwin) {
+  for (const char* removal : {"purge q -y", "purge q -y --match x", "requeue q --waiting --to r",
+                              "requeue q --waiting --to r --front"}) {
+    const auto call = call_until("x", 1);
+    out(cat("tq ", removal, "; tq push q x"));
+    call->signal(SIGTERM);
+    comes_to_log(*call, "withdrew 0 tasks");
+    prints("tq pop q", "x\n");
+  }
+}
+
+TEST_F(Call, TellsATaskThatIsGoneFromAThousandOthersRetries) {
+  out("seq 1500 | tq push q; tq watch q -t 100ms --persistent --batch 500 -- "
+      "sh -c 'while read -r _; do echo exit 75 retry after 1h >&3; done'");
+  const auto call = call_until("x", 1);
+  prints("redis rpop q", "x\n");
+  call->signal(SIGTERM);
+  comes_to_log(*call, "0 still run; 1 is gone");
+}
+
+TEST_F(Call, AtTheFrontIsAnsweredBeforeAnEarlierCallerOfTheSameTask) {
+  const auto earlier = call_until("x", 1);
+  const auto urgent = call_until("x --front", 2);
+  prints("tq pop q", "x\n");
+  expect(urgent->wait(), 0);
+}
+
+TEST_F(Call, WithdrawsScatteredTasksFromALongQueueInFewSteps) {
+  const auto call = call_until("$(seq 300)", 300);
+  out(R"(redis eval "for i = 1, 300 do redis.call('LINSERT', 'q', 'AFTER', i, 'other') end" 0;)"
+      "seq -f n%g 500000 | tq push q; redis config resetstat");
+  call->signal(SIGTERM);
+  comes_to_log(*call, "withdrew 300 tasks");
+  prints("redis info commandstats | grep -o 'lpos:calls=[0-9]*'; redis llen q",
+         "lpos:calls=2\n500300\n");
+}
+
 TEST_F(Call, ARunningTaskCanBeRequeuedOrPurged) {
   const auto watch = serve("sh -c 'echo $$ >>pids; exec sleep 99'");
   const auto call = start("exec tq call q a");

@@ -100,5 +100,16 @@ TEST(Backoff, TheLongestPauseHasItsRandomPartToo) {
   EXPECT_LE(*pauses.rbegin(), 75min);
 }
 
+TEST_F(Standalone, ADrainThatTimesOutBeforeARetryHasNotSucceeded) {
+  fails("tq push q a; tq watch q --drain -t 200ms --retries 1 --backoff 1h -- false", 1,
+        "a retry is still pending");
+  out("tq watch q -t 200ms -- false");
+}
+
+TEST_F(Standalone, ARequestToRetryWithNoDurationSaysWhyItFailed) {
+  fails("tq push q a; tq watch q --drain -- sh -c 'echo retry after Mon, >&2; exit 75'", 1,
+        "exit status 75, with no duration");
+}
+
 }  // namespace
 }  // namespace tq::test

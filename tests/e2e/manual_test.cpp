@@ -105,6 +105,7 @@ TEST_F(Manual, TheCrawlerFetchesEachPageOnce) {
 
 TEST_F(Manual, TheRunbookWorks) {
   Server other;
+  set("OLD_URL", server_.url());
   set("NEW_URL", other.url());
   write_file(path("api.py"), R"py(
 import http.server

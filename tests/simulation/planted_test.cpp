@@ -51,7 +51,7 @@ const auto plants = std::to_array<Plant>({
     {"AFreePlaceIsNotAnnounced", "limits", "publish(q, 'place')", "",
      Focus{{Feature::max_running, Feature::backlog, Feature::signals}}},
     {"APauseShortensAnother", "limits", ">= ends then", "< 0 then"},
-    {"ARetryLosesItsTicket", "answers", "if next(retried) then", "if false then"},
+    {"ARetryLosesItsTicket", "answers", "next(retried) and", "false and"},
     {"ATicketIsBoundTwice", "answers", "call('ZREM', q.tickets, ticket)\nbound", "bound"},
     {"AWithdrawalLeavesItsTask", "answers", "call('LSET', q.list, digits(place), marker)", ""},
     {"AThirdDeathIsNotAnswered", "answers", "if attempts and heard_at", "if false and heard_at",

@@ -96,8 +96,9 @@ Watch Scenario::choose_watch(Dice& dice) const {
       topology == Topology::standalone || std::ranges::all_of(watch.queues, [&](QueueId id) {
         return queues[id].slot() == queues[watch.queues[0]].slot();
       });
-  if (has(Feature::max_running) && is_in_one_slot && !dice.one_in(8))
+  if (has(Feature::max_running) && is_in_one_slot && !dice.one_in(8)) {
     watch.terms.max_running = max_running;
+  }
   if (has(Feature::visitors) && dice.one_in(3)) {
     watch.terms.drains = true;
   } else if (has(Feature::visitors) && dice.one_in(3)) {

@@ -147,7 +147,7 @@ end)
 )lua";
 
 std::string rewritten(const std::string& original, const Quirks& quirks) {
-  const std::string script = quirks.ignores_desc ? without_desc(original) : original;
+  std::string script = quirks.ignores_desc ? without_desc(original) : original;
   if (!quirks.has_typed_numbers && !quirks.checks_memory_in_scripts) return script;
   return cat(plain_start, quirks.has_typed_numbers ? typed_numbers : "",
              quirks.checks_memory_in_scripts ? memory_checks : "", "return finish((function() ",

@@ -5,7 +5,7 @@
 -- Returns {entries}. After a check that has left no entry unread and has found the queue empty, it
 -- returns {entries, the numbers of the tasks that can still be answered}. A caller has left when it
 -- gets no entries.
--- uses: sizes lists leases records tickets calling
+-- uses: sizes lists leases tickets calling
 
 local q, caller = queue_at(0), caller_at(QUEUE_KEYS, ARGV[1])
 local read, mode, MOST_ENTRIES = tonumber(ARGV[2]), ARGV[4], 2000
@@ -34,6 +34,6 @@ end
 call('ZREM', q.callers, caller.id)
 if unread > 0 then return {entries} end
 if mode == 'leave' then call('DEL', caller.account) end
-if call('EXISTS', q.callers) == 0 then call('UNLINK', q.tickets) end
+if call('EXISTS', q.callers) == 0 then call('UNLINK', q.tickets, q.retried) end
 if call('EXISTS', q.tickets) == 1 then sweep_tickets(q, caller) end
 return {entries}

@@ -1,7 +1,7 @@
 -- One step of copying a hold to another queue: drops the tasks that have been copied, renews the
 -- lease, and reads the next ones. For a queue's front, it goes from the last task backwards.
 -- KEYS: the queue's keys, and the hold. ARGV: how many tasks the hold should have, how many of them have
---       been copied, 1 for the front, the lease, the most bytes to read.
+--       been copied, 1 for the front, the lease, the most bytes to read, 1 to drop the tasks' tickets.
 -- Returns the tasks to copy next, or 0 if the hold has been recovered meanwhile.
 -- uses: sizes lists leases records arrivals moves schedule tickets holds
 
@@ -11,9 +11,11 @@ local left, most_bytes = length - copied, tonumber(ARGV[5])
 
 ignore_maxmemory(q)
 if call('LLEN', hold) ~= length then return 0 end
-if copied > 0 and call('EXISTS', q.unique) == 1 then
+if copied > 0 and call('EXISTS', q.unique, q.tickets) > 0 then
   local first = to_front and left or 0
-  tell_unique_search(q, call('LRANGE', hold, digits(first), digits(first + copied - 1)))
+  local tasks = call('LRANGE', hold, digits(first), digits(first + copied - 1))
+  tell_unique_search(q, tasks)
+  if ARGV[6] == '1' then drop_tickets(q, tasks) end
 end
 if left == 0 then
   end_hold(q, hold)

@@ -46,6 +46,7 @@ end
 if looked_at > 0 then call('LTRIM', q.list, '0', digits(-looked_at - 1)) end
 if #chosen > 0 then
   forget_histories(q, chosen)
+  if leaves_queue(q, action, target) then drop_tickets(q, chosen) end
   forget_arrivals(q, distances, aside, -1)
 end
 -- This tells a `peek` under way that places in the list have changed, as they do not in a pop.

@@ -6,7 +6,7 @@
 --       and the most age, or ''; the cursor, or '' three times; the most to look at; the filter.
 --       A record that is not yet due has a negative age.
 -- Returns {how many were chosen, 1 if there is more, the cursor, the records read}.
--- uses: sizes lists records arrivals moves filter
+-- uses: sizes lists records arrivals moves tickets filter
 
 local q, target, hold = queue_at(0), queue_at(QUEUE_KEYS), KEYS[2 * QUEUE_KEYS + 1]
 local key = ({delayed = q.delayed, retries = q.retries, failed = q.failed})[ARGV[1]]
@@ -29,8 +29,9 @@ first = first and first + 1 or call('ZCOUNT', key, '-inf', '(' .. lowest)
 local ahead = call('ZCOUNT', key, '-inf', highest) - first
 if ahead <= 0 then return {0, 0, '', '', '', {}} end
 
+local drops_tickets = key == q.retries and leaves_queue(q, action, target) and call('EXISTS', q.tickets) == 1
 -- Records that are dropped unread may be damaged ones.
-if action == 'drop' and chooses_all then
+if action == 'drop' and chooses_all and not drops_tickets then
   local count = math.min(ahead, limit)
   if count == call('ZCARD', key) then
     call('UNLINK', key)
@@ -54,6 +55,7 @@ for _, record in ipairs(entries) do
 end
 lowest = digits(call('ZSCORE', key, last_seen))
 deliver(q, tasks, action, target, hold, lease)
+if drops_tickets then drop_tickets(q, tasks) end
 if action ~= 'read' and chooses_all then
   call('ZREMRANGEBYRANK', key, digits(first), digits(first + #records - 1))
 elseif action ~= 'read' then

@@ -20,7 +20,7 @@ if end_if_cancelled(q, hold) then return {'cancelled'} end
 if not put_back(q, hold, handled) then return {'more'} end
 
 local history, done = held_history(q, hold), call('LLEN', hold)
-local next_failure, retried = 1, {}
+local next_failure, retried, longest_pause = 1, {}, 0
 while next_failure <= #ARGV[3] do
   local index, pause, spent, length, start = string.match(ARGV[3], '^(%d+) (%-?%d+) (%d) (%d+) ()', next_failure)
   local reason, task = string.sub(ARGV[3], start, start + length - 1), call('LINDEX', hold, index)
@@ -28,10 +28,11 @@ while next_failure <= #ARGV[3] do
   if task then
     local failures, deaths = history(index)
     fail_task(q, hold, index, task, failures + spent, deaths, reason, pause >= 0 and pause or nil, spent == '0')
-    done, retried[index] = done - 1, pause >= 0 and task
+    done, retried[index], longest_pause = done - 1, pause >= 0 and task, math.max(longest_pause, pause)
   end
 end
-if next(retried) then free_tickets(q, hold, function(position) return retried[position] end) end
+local tickets = next(retried) and free_tickets(q, hold, function(position) return retried[position] end) or {}
+if #tickets > 0 then note_retried(q, tickets, server_time() + longest_pause) end
 -- Damage under a caller's keys must not make the tasks run again.
 for i = 4, #ARGV, 2 do
   if heard_at(q, ARGV[i]) then pcall(send_entry, caller_at(QUEUE_KEYS + i - 3, ARGV[i]), ARGV[i + 1]) end

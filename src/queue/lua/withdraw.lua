@@ -8,8 +8,8 @@
 
 local q, caller = queue_at(0), caller_at(QUEUE_KEYS, ARGV[1])
 local pushed, first = tonumber(call('HGET', caller.account, 'pushed')) or 0, string.match(ARGV[2], '%d+')
--- LPOS compares about 100 tasks a microsecond.
-local MOST_COMPARISONS = 3000000
+-- LPOS compares about 100 tasks a microsecond, and reading one in Lua costs as much as 30 of those.
+local MOST_COMPARISONS, COST_OF_READING = 3000000, 30
 ignore_maxmemory(q)
 
 local last_first, last_letters = string.match(call('HGET', caller.account, 'withdrawn') or '', '^(%d+):(.+)')
@@ -26,11 +26,20 @@ restore_inbox(q)
 call('LREM', q.inbox, '1', marker)
 call('LPOS', q.inbox, marker)
 pcall(count_arrivals, q, 0, 0)
-local length, retried, compared, last_place = call('LLEN', q.list), retried_digests(q), 0, -1
+local length, first_retry, compared, last_place = call('LLEN', q.list), first_retry_time(q), 0, -1
 
--- A caller's tasks mostly lie side by side.
+-- A caller's tasks mostly lie close together, and LPOS can start only at the list's end.
 local function find(task)
-  if call('LINDEX', q.list, digits(last_place + 1)) == task then return last_place + 1 end
+  local start, read, bytes = last_place + 1, 0, 0
+  repeat
+    local near = call('LRANGE', q.list, digits(start + read), digits(start + read + math.min(read, 63)))
+    compared = compared + COST_OF_READING * #near
+    for i = 1, #near do
+      if near[i] == task then return start + read + i - 1 end
+      bytes = bytes + #near[i]
+    end
+    read = read + #near
+  until #near == 0 or COST_OF_READING * read > start or bytes > MOST_BYTES
   local place = call('LPOS', q.list, task)
   compared = compared + (place or length)
   return place
@@ -47,7 +56,7 @@ for number in string.gmatch(ARGV[2], '%d+') do
     call('ZREM', q.tickets, ticket)
     removed[#removed + 1], places[#places + 1], last_place = task, place, place
   end
-  local has_started = running[tonumber(number)] or is_free and (not retried or retried[string.sub(ticket, 1, 40)])
+  local has_started = running[tonumber(number)] or (is_free and may_await_retry(q, ticket, first_retry))
   letters[#letters + 1] = place and 'w' or has_started and 's' or 'g'
   if compared > MOST_COMPARISONS then break end
 end

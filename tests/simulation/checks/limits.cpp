@@ -40,8 +40,9 @@ class Limits final : public Check {
         const Time calm = world().ledger.calm_from([&](const Trouble& trouble) {
           return trouble.actor == nullptr || trouble.actor == consumer;
         });
-        if (calm < since)
+        if (calm < since) {
           fail(describe(*consumer), " leaves a place free, while a task waits in q", queue);
+        }
       }
     }
   }

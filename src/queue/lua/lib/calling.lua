@@ -1,10 +1,12 @@
--- What a caller's own scripts share. See tickets.lua.
+-- What a caller's own scripts share, and what a purge needs of them. See tickets.lua.
 
 -- Lists the caller as alive, and keeps its keys from expiring.
 local function keep_caller(q, caller)
   local now = server_time()
   call('ZADD', q.callers, digits(now), caller.id)
-  for _, key in ipairs({q.callers, q.tickets, caller.answers, caller.account}) do call('EXPIRE', key, CALLER_KEPT_SECONDS) end
+  for _, key in ipairs({q.callers, q.tickets, q.retried, caller.answers, caller.account}) do
+    call('EXPIRE', key, CALLER_KEPT_SECONDS)
+  end
   call('ZREMRANGEBYSCORE', q.callers, '-inf', digits(now - CALLER_KEPT_SECONDS * SECOND))
 end
 
@@ -22,32 +24,24 @@ local function running_numbers(q, caller)
   return numbers
 end
 
--- Returns the digests of the tasks that wait for a retry, as a set, or nothing if they are too many.
-local function retried_digests(q)
-  local MOST_EXAMINED = 1000
-  local digests, count = {}, call('ZCARD', q.retries)
-  local records = count <= MOST_EXAMINED and read_records(q.retries, 0, count, 16) or {}
-  for _, record in ipairs(records) do digests[redis.sha1hex((read_record(record, q.retries)))] = true end
-  return #records == count and digests or nil
-end
-
 -- If the list is empty, a free ticket is stale unless its task waits for a retry. This then deletes
--- the stale tickets of every caller, and returns the numbers that this caller can still get answers for.
+-- the caller's stale tickets, or everyone's if the caller has no id. Returns the numbers of the caller's
+-- tasks that can still be answered, or nothing if that cannot be told now.
 local function sweep_tickets(q, caller)
-  if call('LLEN', q.list) + call('LLEN', q.inbox) > 0 then return end
-  local numbers, free, kept, living = running_numbers(q, caller), call('ZLEXCOUNT', q.tickets, '[0', '+'), {}, {}
-  local digests = numbers and (free == 0 and {} or retried_digests(q))
-  if not digests then return end
-  for digest in pairs(digests) do
-    for _, ticket in ipairs(call('ZRANGE', q.tickets, '[' .. digest, '(' .. digest .. ';', 'BYLEX')) do
-      local id, number = string.match(ticket, ':(.*):(%d+)')
-      kept[#kept + 1] = ticket
-      if id == caller.id then numbers[tonumber(number)] = true end
+  local MOST_EXAMINED = 20000
+  local numbers = call('LLEN', q.list) + call('LLEN', q.inbox) == 0 and running_numbers(q, caller)
+  if not numbers then return end
+  local first_retry, living = first_retry_time(q), {}
+  if not first_retry then call('ZREMRANGEBYLEX', q.tickets, '[0', '+') end
+  if call('ZLEXCOUNT', q.tickets, '[0', '+') > MOST_EXAMINED then return end
+  for _, ticket in ipairs(call('ZRANGE', q.tickets, '[0', '+', 'BYLEX')) do
+    if not caller.id or string.find(ticket, ':' .. caller.id .. ':', 41, true) then
+      if may_await_retry(q, ticket, first_retry) then
+        numbers[tonumber(string.match(ticket, '%d+$'))] = true
+      else
+        call('ZREM', q.tickets, ticket)
+      end
     end
-  end
-  if #kept < free then
-    call('ZREMRANGEBYLEX', q.tickets, '[0', '+')
-    add_tickets(q, kept)
   end
   for number in pairs(numbers) do living[#living + 1] = number end
   table.sort(living)

@@ -23,3 +23,8 @@ local function deliver(q, tasks, action, target, hold, lease)
     call_with_all('RPUSH', hold, tasks)
   end
 end
+
+-- Tasks that go into a hold stay in their queue until they are forwarded.
+local function leaves_queue(q, action, target)
+  return action == 'drop' or (action == 'move' and target.list ~= q.list)
+end

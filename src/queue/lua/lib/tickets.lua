@@ -74,6 +74,35 @@ local function free_tickets(q, hold, task_at)
     if task and heard_at(q, caller) then tickets[#tickets + 1] = ticket_for(task, caller, number) end
   end
   if #tickets > 0 then add_tickets(q, tickets) end
+  return tickets
+end
+
+local function first_retry_time(q)
+  return tonumber(call('ZRANGE', q.retries, '0', '0', 'WITHSCORES')[2])
+end
+
+-- A free ticket's task may be among the retries, where it cannot be looked up. So `retried` has the
+-- digests of such tasks, each with the time by which its last retry is due.
+local function note_retried(q, tickets, due)
+  call('ZREMRANGEBYSCORE', q.retried, '-inf', '(' .. digits(first_retry_time(q) or 0))
+  for _, ticket in ipairs(tickets) do
+    local digest = string.sub(ticket, 1, 40)
+    call('ZADD', q.retried, digits(math.max(due, tonumber(call('ZSCORE', q.retried, digest)) or 0)), digest)
+  end
+  call('EXPIRE', q.retried, CALLER_KEPT_SECONDS)
+end
+
+local function may_await_retry(q, ticket, first_retry)
+  return first_retry and (tonumber(call('ZSCORE', q.retried, string.sub(ticket, 1, 40))) or -1) >= first_retry
+end
+
+-- These waiting tasks have left the queue for good, so their tickets must not go to later twins.
+local function drop_tickets(q, tasks)
+  local heard, now = {}, server_time()
+  for i = 1, call('EXISTS', q.tickets) == 1 and #tasks or 0 do
+    local ticket = oldest_ticket(q, tasks[i], now, heard)
+    if ticket then call('ZREM', q.tickets, ticket) end
+  end
 end
 
 -- Whoever recovers a hold has not declared its callers' keys. So the answer for a task that fails
