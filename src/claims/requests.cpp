@@ -159,7 +159,11 @@ struct Receiver {
   bool has_succeeded(const Group& queues) {
     const redis::Request& command = *call.commands[0];
     if (note_error(command, queues)) {
-      apply(state, Failed{call.request, command.error->fault() == Fault::reply_lost}, time);
+      // A settlement that meets a damaged key may have ended its hold before that.
+      const bool may_have_run =
+          command.error->fault() == Fault::reply_lost ||
+          (!command.error->is_outage() && std::holds_alternative<Settle>(call.request));
+      apply(state, Failed{call.request, may_have_run}, time);
       return false;
     }
     // Only its own report says whether a claim has succeeded for a queue.

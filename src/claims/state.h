@@ -70,7 +70,7 @@ struct Hold {
   std::chrono::milliseconds took{};
   Lease lease = Lease::kept;
   bool is_awaiting_reply = false;  // A settlement or a restoration is on its way.
-  bool may_be_settled = false;     // The reply to a settlement was lost.
+  bool may_be_settled = false;     // The reply to a settlement was lost, or was an error.
 
   [[nodiscard]] bool has_suspect() const {
     return batch && std::ranges::any_of(batch->histories, &queue::History::is_suspect);
