@@ -11,9 +11,6 @@
 namespace tq::cli {
 namespace {
 
-// timeout(1) signals a process and then its group. Signals this close together are one request.
-constexpr Duration signal_echo = 2ms;
-
 // After a signal, a reader that has stalled gets this long.
 constexpr Duration last_wait = 1s;
 
@@ -68,7 +65,7 @@ class Loop {
   void take_signal() {
     const auto number = wait_.ready(signals_.fd()) ? signals_.take() : std::nullopt;
     if (!number) return;
-    if (signal_ && number != SIGHUP && now() > signalled_at_ + signal_echo) {
+    if (signal_ && number != SIGHUP && now() > signalled_at_ + os::signal_echo) {
       os::die_of(*signal_);
     }
     if (!signal_) signalled_at_ = now();

@@ -14,9 +14,6 @@ constexpr Duration default_grace = 25s;
 // The pause before a retry doubles up to this, unless the first one is longer.
 constexpr Duration backoff_ceiling = 1h;
 
-// timeout(1) signals a process and then its group. Signals this close together are one request.
-constexpr Duration signal_echo = 2ms;
-
 // At the end, a server or an output that is silent gets this long beyond a few round trips.
 constexpr Duration last_wait = 1s;
 constexpr int round_trips_to_leave = 5;
@@ -77,7 +74,7 @@ class Loop {
       // When a terminal is closed, both the shell and the kernel send SIGHUP, so it never cuts the
       // grace short. But nobody is left to press Ctrl-C again.
       start_grace();
-    } else if (now() > signalled_at_ + signal_echo) {
+    } else if (now() > signalled_at_ + os::signal_echo) {
       grace_ends_ = now();
     }
   }

@@ -14,6 +14,9 @@ namespace tq::os {
 // A shell reports a process that a signal ended as this plus the signal's number.
 inline constexpr int signal_status = 128;
 
+// timeout(1) signals a process and then its group. Signals this close together are one request.
+inline constexpr Duration signal_echo = 2ms;
+
 class Signals {
  public:
   // Blocks these signals for the rest of the process. A signal that is ignored, as SIGHUP is

@@ -111,5 +111,12 @@ TEST_F(Standalone, ARequestToRetryWithNoDurationSaysWhyItFailed) {
         "exit status 75, with no duration");
 }
 
+TEST_F(Standalone, ASettlementThatEndsInAnErrorIsNotTakenForALossOfData) {
+  // The second attempt damages a key that the server touches only after it has ended the hold.
+  out(R"(tq push q a; tq watch q --drain --retries 1 --backoff 1ms --no-replace -- sh -c '
+             [ $TQ_ATTEMPT = 1 ] || redis-cli $REDIS_CLI set "tq:history:{q}:q" damaged; exit 1' || true)");
+  prints("redis zcard 'tq:failed:{q}:q'", "1\n");
+}
+
 }  // namespace
 }  // namespace tq::test

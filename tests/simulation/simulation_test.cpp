@@ -37,12 +37,6 @@ TEST_P(FixedSeeds, KeepEveryInvariant) {
 
 INSTANTIATE_TEST_SUITE_P(Simulation, FixedSeeds, testing::Range<std::uint64_t>(0, shards));
 
-// In these, a damaged key stops a settlement after it has ended its hold. That is no loss of data.
-TEST(Simulation, AHalfDoneSettlementRepeatsNoTask) {
-  Store store;
-  for (const std::uint64_t seed : {200153U, 200231U}) expect_no_violation(store, {.seed = seed});
-}
-
 TEST(Simulation, ChosenSeeds) {
   const std::optional<std::uint64_t> first = setting("TQ_SEED");
   if (!first) GTEST_SKIP() << "TQ_SEED is not set";
