@@ -181,7 +181,11 @@ class Order final : public Check {
     }
     if (world().ledger.is_damaged(queue, world().now())) return;
     const bool retries_last = step.actor.as<Watch>()->retries_last;
-    if (move.leaves(Place::retry)) return;
+    // The moves of identical tasks cannot be told apart, so any of them may be this claim's.
+    const auto takes_retry = [&](const Move& other) {
+      return other.task == move.task && other.leaves(Place::retry);
+    };
+    if (std::ranges::any_of(step.moves, takes_retry)) return;
     if (!retries_last && step.after.queues[queue].due_retries > 0) {
       fail(describe(step.actor), " took task ", move.task, " ahead of a due retry");
     }
