@@ -125,8 +125,8 @@ server.serve_forever()
   await("the port", [&] { return api->out().ends_with('\n'); });
   set("API_URL", "http://127.0.0.1:" + lines_of(api->out()).at(0));
   const std::string printed = run_blocks("docs/operating.md");
-  for (const char* part : {"\tdone\tgrace@example.com\n", "3 consumers\n",
-                           "joining the parts\n", "publishing the site\n", "mail needs a look\n",
+  for (const char* part : {"\tdone\tgrace@example.com\n", "3 consumers\n", "joining the parts\n",
+                           "publishing the site\n", "mail needs a look\n",
                            "2\texit status 1\\nconnection timed out\n"}) {
     EXPECT_TRUE(contains(printed, part)) << part << " is not in " << printed;
   }
