@@ -36,7 +36,7 @@ constexpr Duration longest_pause_in_outage = 500ms;
 Caller::Caller(redis::Client& client, const queue::Queue& queue, queue::End end)
     : client_(client), queues_{queue}, end_(end) {}
 
-std::uint64_t Caller::place_of(std::uint64_t number) const {
+std::uint64_t Caller::push_order_of(std::uint64_t number) const {
   return end_ == queue::End::back ? number : roster_.end() - 1 - number;
 }
 
@@ -67,10 +67,18 @@ void Caller::enter(Stage stage) {
   if (stage != Stage::over) return;
   const std::uint64_t offered = std::max(doubted_, pushed_ + (request_ ? pushing_ : 0));
   for (std::uint64_t number = roster_.first(); number < roster_.end(); ++number) {
-    if (place_of(number) >= offered) roster_.presume(number, Outcome::withdrawn);
+    if (push_order_of(number) >= offered) roster_.presume(number, Outcome::withdrawn);
     roster_.close(number);
   }
   request_.reset();
+}
+
+void Caller::enter_next_stage() {
+  if (stage_ == Stage::calling) {
+    enter(Stage::withdrawing);
+  } else {
+    enter(stage_ == Stage::withdrawing ? Stage::leaving : Stage::over);
+  }
 }
 
 std::vector<std::string> Caller::receive() {
@@ -79,9 +87,7 @@ std::vector<std::string> Caller::receive() {
     if (wake_up.refusal && stage_ == Stage::calling) give_up(*wake_up.refusal);
     has_news_ = has_news_ || !wake_up.reply || !wake_up.reply->is_nil();
   }
-  if (stage_ != Stage::over && now() >= patient_until_) {
-    enter(stage_ == Stage::withdrawing ? Stage::leaving : Stage::over);
-  }
+  if (stage_ != Stage::over && now() >= patient_until_) enter_next_stage();
   return std::exchange(events_.messages, {});
 }
 
@@ -112,7 +118,7 @@ void Caller::note_failure(const Error& error) {
 
 void Caller::give_up(const Error& error) {
   if (!error_ && roster_.open_tasks() > 0) error_ = error;
-  enter(static_cast<Stage>(static_cast<int>(stage_) + 1));
+  enter_next_stage();
 }
 
 void Caller::read_answers(const redis::Value& reply) {
@@ -126,13 +132,13 @@ void Caller::read_answers(const redis::Value& reply) {
   }
   // The entries that have been read must be dropped, or they would end each wait at once.
   has_news_ = has_news_ || entries_read_ > 0;
-  if (is_saying_farewell_ && entries_read_ == 0) enter(Stage::over);
-  if (is_saying_farewell_ && entries_read_ > 0) enter(Stage::leaving);
+  // While entries still come, leaving starts anew, so that its time does not run out.
+  if (has_asked_to_leave_) enter(entries_read_ == 0 ? Stage::over : Stage::leaving);
   if (reply.items.size() < 2) return;
   std::set<std::uint64_t> living;
   for (const redis::Value& number : reply[1].items) living.insert(number.count());
   for (std::uint64_t number = roster_.first(); number < roster_.end(); ++number) {
-    if (place_of(number) >= pushed_ || living.contains(number)) continue;
+    if (push_order_of(number) >= pushed_ || living.contains(number)) continue;
     roster_.presume(number, Outcome::gone);
     roster_.close(number);
   }
@@ -145,7 +151,7 @@ void Caller::read_withdrawal(const redis::Value& reply) {
   for (std::size_t i = 0; i < letters.size(); ++i) {
     withdrawn_from_ = withdrawing_[i];
     Outcome outcome = letters[i] == 's' ? Outcome::running : Outcome::gone;
-    if (letters[i] == 'w' || place_of(withdrawn_from_) >= pushed) outcome = Outcome::withdrawn;
+    if (letters[i] == 'w' || push_order_of(withdrawn_from_) >= pushed) outcome = Outcome::withdrawn;
     roster_.presume(withdrawn_from_, outcome);
   }
   if (!letters.empty()) patient_until_ = now() + client_.timeout();
@@ -212,21 +218,21 @@ void Caller::send_request(Kind kind, Command& command) {
 
 // A push that is not confirmed is sent again with the same tasks.
 void Caller::push() {
-  const auto task_at = [&](std::size_t i) { return roster_.task(place_of(pushed_ + i)); };
+  const auto task_at = [&](std::size_t i) { return roster_.task(push_order_of(pushed_ + i)); };
   for (std::size_t count = 0, bytes = 0; pushing_ == 0;) {
     bytes += task_at(count++).size;
     const bool is_full = count == most_pushed_at_once || bytes >= most_bytes_at_once;
     if (is_full || pushed_ + count == roster_.end()) pushing_ = count;
   }
   // An answer has shown that the push whose reply was lost has run.
-  if (std::min(place_of(pushed_), place_of(pushed_ + pushing_ - 1)) < roster_.first()) {
+  if (std::min(push_order_of(pushed_), push_order_of(pushed_ + pushing_ - 1)) < roster_.first()) {
     pushed_ += std::exchange(pushing_, 0);
     has_news_ = true;
     collect();
     return;
   }
   Command call = script(scripts::call);
-  call.add(pushed_, end_ == queue::End::back ? "back" : "front", place_of(pushed_));
+  call.add(pushed_, end_ == queue::End::back ? "back" : "front", push_order_of(pushed_));
   queue::add_packed_tasks(call, pushing_, [&](std::size_t i) { return task_at(i).read(); });
   send_request(Kind::push, call);
 }
@@ -234,8 +240,8 @@ void Caller::push() {
 void Caller::collect() {
   std::string_view mode = now() >= next_check_ ? "check" : "read";
   if (now() >= next_check_ || next_check_ == never) next_check_ = now() + between_checks;
-  is_saying_farewell_ = stage_ == Stage::leaving;
-  if (is_saying_farewell_) mode = doubted_ > 0 ? "leave_account" : "leave";
+  has_asked_to_leave_ = stage_ == Stage::leaving;
+  if (has_asked_to_leave_) mode = doubted_ > 0 ? "leave_account" : "leave";
   has_news_ = false;
   collected_at_ = now();
   send_request(Kind::collect, script(scripts::collect).add(entries_read_, last_entry_, mode));
@@ -246,7 +252,7 @@ void Caller::withdraw() {
   std::string numbers;
   std::size_t bytes = 0;
   for (std::uint64_t number = withdrawn_from_; number-- > roster_.first();) {
-    if (!roster_.is_open(number) || place_of(number) >= std::max(pushed_, doubted_)) continue;
+    if (!roster_.is_open(number) || push_order_of(number) >= std::max(pushed_, doubted_)) continue;
     withdrawing_.push_back(number);
     numbers += cat(number, " ");
     bytes += roster_.task(number).size;

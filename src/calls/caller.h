@@ -43,6 +43,7 @@ class Caller {
   enum class Kind { push, collect, withdraw };
 
   void enter(Stage stage);
+  void enter_next_stage();
   void send_next();
   void send_request(Kind kind, redis::Command& command);
   [[nodiscard]] redis::Command script(const queue::Script& script) const;
@@ -58,7 +59,7 @@ class Caller {
   [[nodiscard]] Time next_collection() const;
   // A task's place in the order of pushing, which for the front starts with the last task. It is
   // its own inverse.
-  [[nodiscard]] std::uint64_t place_of(std::uint64_t number) const;
+  [[nodiscard]] std::uint64_t push_order_of(std::uint64_t number) const;
 
   redis::Client& client_;
   const queue::Queues queues_;
@@ -82,7 +83,7 @@ class Caller {
   std::size_t entries_read_ = 0;  // The server has yet to drop these.
   std::string last_entry_;
   bool has_news_ = false;
-  bool is_saying_farewell_ = false;  // The latest request to collect also leaves.
+  bool has_asked_to_leave_ = false;  // The latest request to collect also leaves.
   Time next_check_ = never;
   Time collected_at_{};
 

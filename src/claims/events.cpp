@@ -44,8 +44,8 @@ void watch_for_life(QueueState& queue, const Report& report, bool has_leases) {
 }
 
 // One consumer can release a due task for all, but each must see for itself that a pause has ended.
-Duration stagger(State& state, const QueueState& queue) {
-  return queue.report.state == Report::State::paused ? 0s : state.stagger(queue.consumers);
+Duration stagger(State& state, const Report& report, std::uint64_t consumers) {
+  return report.state == Report::State::paused ? 0s : state.stagger(consumers);
 }
 
 void note_report(State& state, QueueId id, const Claim& claim, queue::PartReply& part, Time now) {
@@ -76,8 +76,7 @@ void note_report(State& state, QueueId id, const Claim& claim, queue::PartReply&
                      report.waiting == 0);
   // A message that came after the claim was sent may be newer than its report.
   Time alarm = report.due_in ? now + *report.due_in : never;
-  queue.report.state = report.state;
-  if (report.due_in > 0s) alarm += stagger(state, queue);
+  if (report.due_in > 0s) alarm += stagger(state, report, queue.consumers);
   queue.alarm = claim.round < queue.announced ? std::min(queue.alarm, alarm) : alarm;
   if (claim.round >= queue.woken) queue.has_task_in_inbox = false;
   queue.reported = claim.round;
@@ -264,7 +263,8 @@ void apply(State& state, Woken event, Time /*now*/) {
 
 void apply(State& state, const Announced& event, Time now) {
   QueueState& queue = state.of[event.queue];
-  const Time alarm = event.due_in ? now + *event.due_in + stagger(state, queue) : never;
+  const Time alarm =
+      event.due_in ? now + *event.due_in + stagger(state, queue.report, queue.consumers) : never;
   queue.alarm = event.is_next ? alarm : std::min(queue.alarm, alarm);
   queue.announced = state.round;
 }

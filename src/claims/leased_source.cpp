@@ -24,8 +24,8 @@ LeasedSource::LeasedSource(redis::Client& client, const Queues& queues, Turns tu
 
 Events LeasedSource::receive() {
   std::list<SentRequest> done;
-  for (auto call = calls_.begin(); call != calls_.end();) {
-    call->is_done() ? done.splice(done.end(), calls_, call++) : static_cast<void>(++call);
+  for (auto call = sent_.begin(); call != sent_.end();) {
+    call->is_done() ? done.splice(done.end(), sent_, call++) : static_cast<void>(++call);
   }
   // A redirection can change the order in which the server runs requests.
   done.sort([](const SentRequest& left, const SentRequest& right) {
@@ -53,7 +53,7 @@ void LeasedSource::send(const Demand& demand, os::Wait& wait) {
   survey();
   Plan next = plan(state_, demand, topology_, now(), wall_now());
   for (Request& request : next.requests) {
-    calls_.push_back(send_request(client_, state_, std::move(request)));
+    sent_.push_back(send_request(client_, state_, std::move(request)));
   }
   listen(next);
   health_.end_exchange(wait, renewal_interval(state_.terms.lease) / 2);

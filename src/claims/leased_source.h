@@ -31,7 +31,7 @@ class LeasedSource final : public Source {
   Parking parking_;
   Subscription subscription_;
   Topology topology_;
-  std::list<SentRequest> calls_;
+  std::list<SentRequest> sent_;
 };
 
 }  // namespace tq::claims

@@ -53,9 +53,7 @@ std::string consumers_as_table(Rows rows) {
                            queues};
     for (std::size_t i = 0; i < cells.size(); ++i) columns[i].cells.push_back({cells.at(i)});
   }
-  std::string text;
-  for (const std::string& line : lay_out(columns)) text += line + "\n";
-  return text;
+  return as_text(columns);
 }
 
 std::string consumers_as_json(Rows rows) {

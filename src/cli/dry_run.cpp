@@ -19,7 +19,7 @@ std::string sh_word(std::string_view text, bool is_for_terminal) {
   return word + "'";
 }
 
-// No argument can hold a NUL, so such a task is written into the format.
+// No argument can hold a NUL, so such a task is written with the escapes of %b.
 std::string printf_for(std::string_view task, bool is_for_terminal) {
   if (task.find('\0') == std::string_view::npos) {
     return "printf %s " + sh_word(task, is_for_terminal);

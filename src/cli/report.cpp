@@ -28,6 +28,13 @@ std::string label_value(std::string_view queue) {
   return value;
 }
 
+Cell pause_cell(const Counts& row) {
+  if (!row.paused) return {};
+  if (!row.pause_left) return {"paused", Style::alarm};
+  const auto left = std::chrono::ceil<std::chrono::seconds>(*row.pause_left);
+  return {"paused for " + format_age(left), Style::alarm};
+}
+
 }  // namespace
 
 Column column_of(const Field& field, Rows rows) {
@@ -52,21 +59,12 @@ std::string as_table(Rows rows) {
   Column pauses{"", true};
   for (const Counts& row : rows) {
     columns[0].cells.push_back({printable(row.name)});
-    pauses.cells.push_back(
-        row.paused
-            ? Cell{cat("paused", row.pause_left
-                                     ? " for " + format_age(std::chrono::ceil<std::chrono::seconds>(
-                                                     *row.pause_left))
-                                     : ""),
-                   Style::alarm}
-            : Cell{});
+    pauses.cells.push_back(pause_cell(row));
   }
   for (const Field& field : fields) columns.push_back(column_of(field, rows));
   columns.push_back(age_column(rows));
   if (std::ranges::any_of(rows, &Counts::paused)) columns.push_back(std::move(pauses));
-  std::string text;
-  for (const std::string& line : lay_out(columns)) text += line + "\n";
-  return text;
+  return as_text(columns);
 }
 
 std::string as_json(Rows rows) {

@@ -73,4 +73,10 @@ std::vector<std::string> lay_out(const std::vector<Column>& columns) {
   return lines;
 }
 
+std::string as_text(const std::vector<Column>& columns) {
+  std::string text;
+  for (const std::string& line : lay_out(columns)) text += line + "\n";
+  return text;
+}
+
 }  // namespace tq::cli

@@ -32,4 +32,7 @@ inline constexpr std::size_t column_gap = 2;
 // The heading, then each row.
 std::vector<std::string> lay_out(const std::vector<Column>& columns);
 
+// Those lines, each with a newline.
+std::string as_text(const std::vector<Column>& columns);
+
 }  // namespace tq::cli

@@ -8,7 +8,8 @@
 
 namespace tq::queue {
 
-// `task_at` gives each of the `count` tasks. There must be at least one.
+// `task_at` gives each of the `count` tasks. There must be at least one. Each but the last follows
+// its length, which is four bytes with the highest first.
 void add_packed_tasks(redis::Command& call, std::size_t count, const auto& task_at) {
   std::string packed;
   for (std::size_t i = 0; i + 1 < count; ++i) {

@@ -1,7 +1,5 @@
 #include "queue/producer.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -36,8 +34,6 @@ constexpr std::size_t largest_shared_argument = std::size_t{1} << 20U;
 std::size_t weight(std::size_t tasks, std::size_t bytes) {
   return std::max(tasks, bytes / bytes_counted_as_task);
 }
-
-// Appends a task after its length, which is four bytes with the highest first.
 
 }  // namespace
 

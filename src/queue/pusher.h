@@ -89,8 +89,8 @@ class Pusher {
   std::vector<Chunk> chunks_in_flight_;
   Time sent_at_;
   redis::RequestPtr probe_;
-  std::size_t link_bytes_ =
-      SIZE_MAX;  // About what the link carries in a second, as far as is known.
+  // About what the link carries in a second, as far as is known.
+  std::size_t link_bytes_ = SIZE_MAX;
 
   redis::RequestPtr arrivals_;
   std::string order_lock_;  // The hold that has the lock, if any.

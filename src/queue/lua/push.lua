@@ -1,8 +1,8 @@
 -- A push with conditions, or for later.
 -- KEYS: the queue's keys, then the holds of dead consumers, as far as the caller knows of them.
--- ARGV: LPUSH or RPUSH, the delay, -1 for none or '@' and a time, the length limit or -1, the token of the --unique lock or
---       '', an id, the producer, the tasks whose twins are running, each as "POSITION LENGTH HOLD", and
---       any tasks, packed.
+-- ARGV: LPUSH or RPUSH; a delay, '@' and a time, or -1 for at once; the length limit or -1; the token
+--       of the --unique lock or ''; an id; the producer; the tasks whose twins are running, each as
+--       "POSITION LENGTH HOLD"; and any tasks, packed.
 -- Returns {'pushed', how many fitted, room left, arrivals}
 --      or {'arrived', 0, 0, arrivals}, if one of the tasks may be among those; nothing is pushed
 --      or {'holds', holds}, if it must be called again with these holds as keys

@@ -6,6 +6,7 @@ local MOST_LEASES = '1000'
 local RECOVERY_MARGIN = 50000
 -- If the next task is due sooner than this, a message about it would cost more than it saves.
 local LEAST_ANNOUNCED = 5000
+-- Keys expire by the millisecond, so a pause is certainly over this long after its end.
 local EXPIRY_PRECISION = 2000
 
 -- Marks the leases that have expired. A marked one that has expired again is handed to this caller,
